@@ -1,0 +1,29 @@
+"""Tell real photos from generated ones, offline.
+
+`Client` asks a running daemon and needs no numerical library. `Detector` does the same work in this process.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Set before any library is imported: none may phone home.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+__version__ = "0.1.0"
+__all__ = ["Client", "Detector", "EdgeDaemonError", "Frame"]
+
+if TYPE_CHECKING:
+    from .api import Frame
+    from .client import Client
+    from .detector import Detector
+    from .errors import EdgeDaemonError
+
+_HOMES = {"Client": ".client", "Detector": ".detector", "EdgeDaemonError": ".errors", "Frame": ".api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,0 +1,82 @@
+"""The command line: parsing and printing. Each command imports what it needs when it runs."""
+
+import os
+import signal
+import sys
+
+import click
+
+from .. import __version__
+from ..errors import EdgeDaemonError
+from . import classify, measure, models, operate, profiles, train
+from .output import complain
+
+
+class _Sections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(command.name or "", command.get_short_help_str(70)) for command in commands])
+
+
+@click.group(cls=_Sections, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="edge-daemon %(version)s")
+def cli() -> None:
+    """Tell real photos from generated ones, offline.
+
+    \b
+      edge-daemon classify photo.jpg    works at once, with nothing enrolled
+      edge-daemon enroll examples/      learns from examples/real and examples/GENERATOR
+      edge-daemon serve                 answers devices over ZeroMQ
+
+    Commands use the daemon if one runs, and otherwise do the same work themselves.
+    Exit status: 0 done, 1 a verdict that a --fail-on flag names, 2 an error.
+    """
+
+
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Ask": [classify.classify, classify.explain, classify.submit],
+    "Teach": [profiles.enroll, profiles.profile],
+    "Operate": [
+        operate.serve,
+        operate.status,
+        operate.reload,
+        operate.check_config,
+        operate.doctor,
+        operate.purge,
+        operate.keys,
+    ],
+    "Measure and train": [measure.evaluate, measure.bench, models.models, train.train],
+}
+for _commands in _SECTIONS.values():
+    for _command in _commands:
+        cli.add_command(_command)
+
+_EXTRAS = {"torch": "train", "diffusers": "train", "matplotlib": "report", "jinja2": "report"}
+
+
+def main() -> None:
+    if "train" not in sys.argv[1:2]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are the parallelism
+    try:
+        try:
+            status = cli.main(prog_name="edge-daemon", standalone_mode=False)
+        except SystemExit as error:  # click turns a closed pipe into status 1, which is a verdict here
+            status = 128 + signal.SIGPIPE if isinstance(error.__context__, BrokenPipeError) else error.code
+    except click.ClickException as error:
+        error.show()
+        status = 2
+    except click.Abort:
+        status = 128 + signal.SIGINT
+    except ModuleNotFoundError as error:
+        extra = _EXTRAS.get(error.name or "")
+        status = complain(
+            f"this needs the '{extra}' extra: pip install '.[{extra}]'" if extra else f"{error}: reinstall edge-daemon"
+        )
+    except (EdgeDaemonError, OSError) as error:
+        status = complain(str(error))
+    except Exception as error:
+        if os.environ.get("EDGE_DAEMON_TRACEBACK"):
+            raise
+        status = complain(f"internal: {error!r} (EDGE_DAEMON_TRACEBACK=1 shows where)")
+    sys.exit(status)

@@ -1,0 +1,105 @@
+"""evaluate and bench."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import config, folders
+from . import options
+from .output import complain, progress, say, say_json, table
+
+
+def _shots(context: click.Context, parameter: click.Parameter, text: str) -> list[int]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise click.BadParameter("give whole numbers, such as 0,1,3,5,10")
+    return [int(part) for part in text.split(",")]
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.option(
+    "--shots",
+    default="0,1,3,5,10",
+    show_default=True,
+    callback=_shots,
+    metavar="K,...",
+    help="Examples to enrol a class.",
+)
+@click.option(
+    "--episodes",
+    type=click.IntRange(1),
+    default=20,
+    show_default=True,
+    help="Draws of the examples, for each generator.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds those draws.")
+@click.option("--html", type=options.PATH, metavar="FILE", help="Also write a self-contained report.")
+@options.as_json
+@options.settings("engine", "model", "head", "hub", "false_alarm_rate", "workers")
+def evaluate(
+    folder: Path, shots: list[int], episodes: int, seed: int, html: Path | None, as_json: bool, **flags: Any
+) -> None:
+    """Measure how well an engine works on your images.
+
+    FOLDER has one subfolder a label, GenImage's layout, 0_real and 1_fake, or an index.csv.
+    Where it has splits, the test images are used. No profile is read or changed.
+    """
+    settings, items = config.load(**flags), folders.dataset(folder, "test")
+    if html and not html.parent.is_dir():
+        raise click.BadParameter(f"{html.parent} is not a folder", param_hint="--html")
+    report = (
+        import_module("edge_daemon.evaluation.report") if html else None
+    )  # a missing extra is named before the work
+    from .. import engines, evaluation
+    from ..evaluation.images import extract
+    from ..extraction import Extractor
+
+    engine = engines.load(settings)
+    with progress("extracting") as advance:
+        images, skipped = extract(items, Extractor(engine, settings.max_megapixels), settings, advance)
+    for note in skipped:
+        complain(note, "skipped")
+    with progress("episodes", unit="episodes") as advance:
+        result = evaluation.evaluate(images, engine, shots, episodes, seed, settings.false_alarm_rate, advance)
+    if skipped:
+        result["notes"].append(f"{len(skipped)} unreadable or duplicate files were left out")
+    if as_json:
+        say_json(result | {"skipped": skipped})
+    else:
+        for title, rows in evaluation.tables(result).items():
+            say(title)
+            table(rows)
+            say("")
+        say(*(f"note: {note}" for note in result["notes"]))
+    if html and report:
+        html.write_text(report.render(result, images, engine, folder.resolve().name), "utf-8", "replace")
+
+
+@click.command()
+@click.option(
+    "--count",
+    type=click.IntRange(3),
+    default=50,
+    show_default=True,
+    help="Images of each small size; fewer of the large.",
+)
+@click.option("--large/--no-large", default=True, show_default=True, help="Include 12 and 48 megapixels.")
+@options.as_json
+@options.settings("engine", "model", "head", "hub", "workers")
+def bench(count: int, large: bool, as_json: bool, **flags: Any) -> None:
+    """Time this machine: by stage, and through the socket, library and command.
+
+    It runs a daemon of its own on a temporary state, and leaves yours alone.
+    """
+    from ..timing import bench as timing
+
+    with progress("timing", unit="cases") as advance:
+        result = timing.run(config.load(**flags), count, large, advance)
+    if as_json:
+        return say_json(result)
+    say(result["machine"], "", "Milliseconds an image; the stages are medians")
+    table(timing.table(result))
+    say("")
+    table([(name.replace("_", " "), f"{value:.4g}") for name, value in result["figures"].items()])

@@ -1,0 +1,22 @@
+"""The daemon: sockets and threads around a Service."""
+
+import signal
+from collections.abc import Callable
+from contextlib import closing
+
+from ..config import Settings
+from ..discovery import Lock
+from . import doors, systemd
+
+
+def run(read_settings: Callable[[], Settings]) -> None:
+    """Serve until SIGTERM. The locks come first, so that a second daemon is refused before it loads anything."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    settings = read_settings()
+    systemd.start_logging(settings.log_level)
+    doors.check(settings)
+    lock = Lock.on_state(settings, daemon=True)
+    with closing(doors.Doors(settings)) as sockets:
+        from .server import serve
+
+        serve(read_settings, settings, lock, sockets)

@@ -1,0 +1,66 @@
+"""FSD: an ONNX embedding and the nearest prototype."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..bundles import Bundle
+from ..config import Settings
+from ..errors import BadRequest, ModelError
+from ..features import views
+from ..features.network import Network
+from ..features.physical import Box
+from ..heads import prototypes
+from ..heads.base import Arrays, Head, Support
+from ..store.arrays import unpack
+from .base import Engine, fingerprint
+
+
+def view(rgb: np.ndarray, side: int, kind: str) -> np.ndarray:
+    """The paper's centre `crop` of native pixels, or the centre `square` shrunk to fit."""
+    return views.square(rgb, side) if kind == "square" else views.centre(views.at_least(rgb, side), side)
+
+
+class Fsd(Engine):
+    name = "fsd"
+
+    def __init__(self, model: bytes, name: str, metadata_vectors: bytes = b"", multiply_adds: int = 0) -> None:
+        self.fingerprint = fingerprint(hashlib.sha256(model + metadata_vectors).hexdigest())
+        self._network = network = Network(model, name)
+        shape = network.input.shape
+        if network.input.type != "tensor(float)" or len(shape) != 4 or shape[1] != 3:
+            raise ModelError(
+                f"{name} must take floats of shape (1, 3, side, side), not {network.input.type} of shape {shape}"
+            )
+        self._side, self._view = shape[2] if isinstance(shape[2], int) else 224, network.metadata.get("view", "crop")
+        self.multiply_adds = multiply_adds
+        self.built_in = self.head(unpack(metadata_vectors)) if metadata_vectors else None
+        try:
+            self.embed(np.zeros((self._side, self._side, 3), np.uint8), ())
+        except Exception as error:
+            raise ModelError(f"{name} does not run on one {self._side}-pixel image: {str(error)[:200]}") from None
+
+    def embed(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
+        pixels = np.ascontiguousarray(view(rgb, self._side, self._view).transpose(2, 0, 1)[None])
+        return self._network(pixels * np.float32(1 / 255))[0].ravel()
+
+    def fit(self, support: Support, validate: bool = True) -> Arrays:
+        if not self.built_in and (support.fake.all() or not support.fake.any()):
+            raise BadRequest(
+                "too few examples: a model without metadata vectors needs at least one real and one generated image"
+            )
+        built_in = self.built_in.arrays if self.built_in else None
+        return prototypes.fit(support, float(built_in["slope"]) if built_in else 1.0, built_in)
+
+    def head(self, arrays: Arrays) -> Head:
+        return prototypes.Prototypes(arrays)
+
+
+def load(settings: Settings) -> Engine:
+    if settings.model and settings.model.is_file():
+        return Fsd(settings.model.read_bytes(), str(settings.model))
+    bundle = Bundle(settings.model, "fsd")
+    return Fsd(
+        bundle.read("embedding.onnx"), str(bundle.folder), bundle.read("metadata.npz"), bundle.info["multiply_adds"]
+    )

@@ -1,0 +1,29 @@
+"""A state folder, opened: its lock, its profiles and its cache."""
+
+from ..config import MB, Settings
+from ..discovery import Lock
+from .cache import Cache
+from .profiles import ProfileStore
+
+
+class State:
+    """Without a lock, nothing is read from disk or written to it."""
+
+    def __init__(self, settings: Settings, lock: Lock | None) -> None:
+        self._lock, folder = lock, settings.state_dir
+        try:
+            self.profiles = ProfileStore(folder / "profiles.db" if lock else None)
+        except BaseException:
+            if lock:
+                lock.close()
+            raise
+        if lock and not settings.cache_on_disk:
+            (folder / "cache.db").unlink(missing_ok=True)
+        path = folder / "cache.db" if lock and settings.cache_on_disk else None
+        self.cache = Cache(int(settings.cache_mb * MB), settings.cache_hours * 3600, path)
+
+    def close(self) -> None:
+        self.cache.close()
+        self.profiles.close()
+        if self._lock:
+            self._lock.close()

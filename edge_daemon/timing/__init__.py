@@ -1,0 +1,1 @@
+"""Timing this machine, for `edge-daemon bench` and for benchmarks/."""

@@ -1,0 +1,201 @@
+"""`edge-daemon train fsd`: FSD's episodic training, its export, and its metadata vectors."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from .. import bundles, hub
+from ..config import Settings
+from ..engines import fsd as engine
+from ..errors import BadRequest
+from ..features import graphs
+from ..features.layout import CENTRE_FROM, SCENE_SIDE
+from ..folders import REAL, Item
+from ..heads import prototypes
+from ..heads.base import Support, slope
+from ..store import arrays
+from . import export
+from . import samples as sampling
+from .finetune import pretrained
+from .loop import Run, fit, prototypical_loss, warm_cosine
+from .networks import ResNet, normalise
+
+METADATA_IMAGES = 1024
+_WAYS, _SHOTS, _QUERIES = 3, 5, 5
+_FROZEN_VIEWS, _FROZEN_EPISODES = 3, 8  # of an image, and in a step, while the trunk is frozen
+
+
+@dataclass(frozen=True)
+class Recipe:
+    backbone: str
+    steps: int
+    frozen_steps: int  # board only: steps before those, on features that the stock trunk gave once
+    rate: float
+    rate_step: int
+
+
+class Paper(ResNet):
+    """timm's `resnet50(num_classes=1024)`."""
+
+    side, view, stock = 224, "crop", hub.RESNET50
+
+    def __init__(self) -> None:
+        super().__init__((3, 4, 6, 3), bottleneck=True)
+        self.fc = nn.Linear(self.outputs, 1024)
+
+    def embed(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.fc(self(pixels / 255)[-1].mean((2, 3)))
+
+
+class Board(ResNet):
+    """ResNet-18 up to `layer3`, pooled at every depth, and a hidden layer."""
+
+    side, view, stock = SCENE_SIDE, "square", hub.RESNET18
+    mean: torch.Tensor
+    gain: torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.hidden, self.dropout, self.fc = nn.Linear(3392, 384), nn.Dropout(0.3), nn.Linear(384, 128)
+        self.register_buffer("mean", torch.zeros(3392))
+        self.register_buffer("gain", torch.ones(3392))
+
+    def train(self, mode: bool = True) -> "Board":
+        """The batch norms keep their stock statistics: an episode's thirty images come from only three classes."""
+        super().train(False)
+        self.dropout.train(mode)
+        return self
+
+    def pool(self, pixels: torch.Tensor) -> torch.Tensor:
+        maps = self(normalise(pixels))
+        centres = [x[..., (m := (x.shape[-1] + 1) // 4) : -m, m:-m] for x in maps[CENTRE_FROM:]]
+        return (torch.cat([x.mean((2, 3), dtype=torch.float32) for x in maps + centres], 1) + 1e-4).sqrt()
+
+    def top(self, pooled: torch.Tensor) -> torch.Tensor:
+        return self.fc(self.hidden(self.dropout((pooled - self.mean) * self.gain)).relu())
+
+    def embed(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.top(self.pool(pixels))
+
+
+class _Classes:
+    def __init__(self, items: Sequence[Item]) -> None:
+        self.labels = sorted({item.label for item in items}, key=lambda label: (label != REAL, label))
+        if self.labels[0] != REAL or len(self.labels) < 2:
+            raise BadRequest("training needs images labelled 'real', and those of at least one generator")
+        self.members = [np.flatnonzero([item.label == label for item in items]) for label in self.labels]
+        sizes = np.array([len(members) for members in self.members[1:]]) ** 0.75
+        self._odds, self.ways = sizes / sizes.sum(), min(_WAYS, len(self.labels))
+
+    def episode(self, rng: np.random.Generator) -> np.ndarray:
+        """(way, shot + query) image numbers. The real class is always one of the ways."""
+        ways = [0, *(1 + rng.choice(len(self._odds), self.ways - 1, replace=False, p=self._odds))]
+        count = _SHOTS + _QUERIES
+        return np.stack([rng.choice(self.members[way], count, replace=len(self.members[way]) < count) for way in ways])
+
+    def loss(self, embeddings: torch.Tensor) -> torch.Tensor:
+        episodes = embeddings.float().reshape(-1, self.ways, _SHOTS + _QUERIES, embeddings.shape[-1])
+        return torch.stack([prototypical_loss(episode[:, :_SHOTS], episode[:, _SHOTS:]) for episode in episodes]).mean()
+
+
+def _view(item: Item, net: Paper | Board, rng: np.random.Generator, as_found: bool = False) -> np.ndarray:
+    """Images are read as they are needed, since GenImage has over a million."""
+    rgb = sampling.picture(item)
+    if net.view == "square":
+        return engine.view(rgb if as_found else sampling.history(rgb, rng, 0.25), net.side, net.view)
+    top, left = (rng.integers(max(0, length - net.side) + 1) for length in rgb.shape[:2])
+    return engine.view(rgb if as_found else rgb[top : top + net.side, left : left + net.side], net.side, net.view)
+
+
+def _train_top(net: Board, items: Sequence[Item], steps: int, run: Run, folder: Path) -> None:
+    rng = np.random.default_rng(run.seed)
+    some = [items[at] for members in _Classes(items).members for at in rng.permutation(members)[: 4 * METADATA_IMAGES]]
+    with run.first():
+        if not (file := folder / "pooled.pt").exists():
+            with torch.no_grad(), run.autocast():
+                views = ([_view(item, net, rng, n == 0) for n in range(_FROZEN_VIEWS)] for item in some)
+                pooled = [
+                    net.eval().pool(run.pixels(each))
+                    for each in tqdm(views, "features", len(some), unit="image", disable=None)
+                ]
+            torch.save(torch.stack(pooled), folder / "partial")
+            (folder / "partial").replace(file)
+    features, classes = torch.load(file, map_location=run.device), _Classes(some)
+    net.mean, net.gain = features.mean((0, 1)), 1 / (features.std((0, 1)) + 0.005)
+
+    def loss(rng: np.random.Generator) -> torch.Tensor:
+        drawn = np.ravel([classes.episode(rng) for _ in range(_FROZEN_EPISODES)])
+        with run.autocast():
+            embeddings = net.top(features[drawn, rng.integers(_FROZEN_VIEWS, size=len(drawn))])
+        return classes.loss(embeddings)
+
+    optimizer = torch.optim.AdamW([*net.hidden.parameters(), *net.fc.parameters()], 5e-4, weight_decay=0.5, fused=True)
+    fit("top", net, loss, warm_cosine(optimizer, steps), steps, run, folder / "top.pt")
+
+
+def _metadata(model: bytes, items: Sequence[Item], classes: _Classes, seed: int) -> bytes:
+    embed: Callable[..., np.ndarray] = engine.Fsd(model, "the trained model").embed
+    chosen = [
+        items[at]
+        for members in classes.members
+        for at in np.random.default_rng(seed).permutation(members)[:METADATA_IMAGES]
+    ]
+    vectors = np.array(
+        [[embed(sampling.picture(item), ())] for item in tqdm(chosen, "metadata vectors", unit="image", disable=None)]
+    )
+    head = prototypes.fit(support := Support(vectors, [item.label for item in chosen]), 1.0, None)
+    margins = head["held_out"] / head["slope"]  # of training images, so the slope is kept to the paper's 1 at most
+    return arrays.pack(
+        {**head, "slope": np.array(min(1.0, slope(margins, support.fake, 1.0))), "held_out": np.empty(0)}
+    )
+
+
+def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings: Settings, run: Run) -> None:
+    classes, net = _Classes(items), Board() if recipe.backbone == "board" else Paper()
+    identity = repr(
+        (recipe, run.seed, run.world, [(item.group, item.label, item.path.stat().st_size) for item in items])
+    )
+    with run.first():
+        pretrained(net, net.stock.pull(settings)).to(run.device, memory_format=torch.channels_last)
+        (folder := work / hashlib.sha256(identity.encode()).hexdigest()[:12]).mkdir(parents=True, exist_ok=True)
+    if isinstance(net, Board):
+        _train_top(net, items, recipe.frozen_steps, run, folder)
+
+    def loss(rng: np.random.Generator) -> torch.Tensor:
+        pixels = run.pixels([_view(items[at], net, rng) for at in classes.episode(rng).ravel()])
+        with run.autocast():
+            embeddings = net.embed(pixels)
+        return classes.loss(embeddings)
+
+    schedule = torch.optim.lr_scheduler.StepLR(
+        torch.optim.Adam(net.parameters(), recipe.rate, fused=True), recipe.rate_step, 0.5
+    )
+    fit("fsd", net, loss, schedule, recipe.steps, run, folder / "fsd.pt")
+    if run.rank:
+        return
+
+    rng, build = np.random.default_rng(run.seed), partial(graphs.embedding, side=net.side)
+    typical = [
+        np.float32(_view(item, net, rng, True).transpose(2, 0, 1)[None] / 255)
+        for item in items[:: len(items) // 60 + 1]
+    ]
+    model = export.to_onnx(
+        net, build, [np.ascontiguousarray(x) for x in typical], quantise=isinstance(net, Board), view=net.view
+    )
+    files = {"embedding.onnx": model, "metadata.npz": _metadata(model, items, classes, run.seed)}
+    labels = {label: len(members) for label, members in zip(classes.labels, classes.members, strict=True)}
+    bundles.write(
+        out,
+        "fsd",
+        files,
+        multiply_adds=graphs.multiply_adds(model),
+        recipe=asdict(recipe) | {"seed": run.seed},
+        labels=labels,
+    )
