@@ -30,7 +30,8 @@ class _Connection:
 
     def __init__(self, addresses: tuple[str, ...], key: dict[str, str] | None) -> None:
         self.addresses, self._numbers = addresses, itertools.count()
-        self._socket = socket = zmq.Context.instance().socket(zmq.DEALER)
+        socket: zmq.Socket = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket = socket
         socket.linger, socket.immediate, socket.reconnect_ivl = 0, 1, 25
         self._events = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED, f"inproc://monitor-{os.urandom(8).hex()}")
         self._poller = zmq.Poller()
@@ -64,7 +65,7 @@ class _Connection:
             if self._socket not in ready and not self._socket.poll(20):  # a last reply may trail the event
                 raise _Disconnected
             _, text, *files = self._socket.recv_multipart()
-            reply: Reply = json.loads(text)
+            reply: dict = json.loads(text)
             if reply.pop("id", number) != number:
                 continue  # the late answer to a request that was given up
             if "ok" in reply:
@@ -82,7 +83,7 @@ class _Connection:
         return True
 
     def _forget_events(self) -> None:
-        while self._events.events & zmq.POLLIN:
+        while self._events.events & zmq.POLLIN:  # type: ignore[arg-type]
             self._events.recv_multipart()
 
     def close(self) -> None:
@@ -194,7 +195,7 @@ class Client(Api):
                 self._idle.setdefault(addresses, []).append(connection)
 
     def _find(self, header: Reply, deadline: float) -> Reply | None:
-        """Answer a query by id that one daemon could not: from the bytes if they are at hand, else from another board."""
+        """Answer a query by id that one daemon could not: from the bytes if they are here, else from another board."""
         if sent := self._sent.get(header["image_id"]):
             again = header | {"image_id": None, "raw": sent[0]}
             return self._ask(self._endpoints, again, [sent[1]], deadline - time.monotonic(), self._patience)

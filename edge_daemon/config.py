@@ -167,7 +167,7 @@ def gather(file: Path | None, flags: Mapping[str, Any]) -> Settings:
         if value is not None:
             entries.append(("option", name, ",".join(value) if isinstance(value, list | tuple) else str(value), Path()))
 
-    values, faults = {}, []
+    values, faults = dict[str, Any](), []
     for where, name, text, base in entries:
         if name not in _PARSERS:
             close = difflib.get_close_matches(name, _PARSERS, 1)

@@ -44,7 +44,7 @@ class Profiles:
         self._rate, self._parallel, self._changing = false_alarm_rate, parallel, threading.RLock()
         self._loaded: dict[str, Profile | EdgeDaemonError | None] = {}
         self._revisions: dict[str, int] = {}
-        self._built_in = self._engine.built_in and self._profile(BUILT_IN_PROFILE, 0, self._engine.built_in)
+        self._built_in = self._profile(BUILT_IN_PROFILE, 0, self._engine.built_in)
 
     def get(self, name: str | None) -> Profile:
         profile = self._loaded.get(name or DEFAULT_PROFILE)
@@ -103,7 +103,7 @@ class Profiles:
                 if not all(labels)
                 else f"{BUILT_IN_PROFILE!r} cannot be changed: name another profile"
             )
-        names = request.names or [""] * len(frames)
+        names = [name or f"image {at}" for at, name in enumerate(request.names or [""] * len(frames), 1)]
         added = [
             Example(protocol.image_id(data), label, name, len(data))
             for data, label, name in zip(frames, labels, names, strict=True)
@@ -146,18 +146,17 @@ class Profiles:
         """Each example's features, and in sealed form those that the store lacks."""
         stored = {e.id: sealed.opened(e.id, self._store.features(e.id, self._engine.fingerprint)) for e in examples}
         found = {image_id: msgspec.msgpack.decode(data, type=Enrolled) for image_id, data in stored.items() if data}
-        missing = [(position, example) for position, example in enumerate(examples, 1) if example.id not in found]
+        missing = [example for example in examples if example.id not in found]
 
-        def extract(job: tuple[int, Example]) -> Enrolled | EdgeDaemonError:
-            position, example = job
+        def extract(example: Example) -> Enrolled | EdgeDaemonError:
             try:
                 data = originals[example.id] if originals and example.id in originals else self.original(example)
                 return self._extractor.example(data)
             except (BadImage, TooLarge) as error:
-                return type(error)(f"{example.name or f'image {position}'}: {error}")
+                return type(error)(f"{example.name}: {error}")
 
         faults = []
-        for done, ((_, example), outcome) in enumerate(zip(missing, self._parallel(extract, missing), strict=True), 1):
+        for done, (example, outcome) in enumerate(zip(missing, self._parallel(extract, missing), strict=True), 1):
             if isinstance(outcome, EdgeDaemonError):
                 faults.append(outcome)
             else:
@@ -168,9 +167,7 @@ class Profiles:
             raise type(faults[0])(
                 "\n".join(map(str, faults[:10])) + (f"\nand {len(faults) - 10} more" if len(faults) > 10 else "")
             )
-        fresh = {
-            example.id: sealed.seal(example.id, msgspec.msgpack.encode(found[example.id])) for _, example in missing
-        }
+        fresh = {example.id: sealed.seal(example.id, msgspec.msgpack.encode(found[example.id])) for example in missing}
         return [found[example.id] for example in examples], fresh
 
     def original(self, example: Example) -> bytes:
@@ -235,8 +232,8 @@ class Profiles:
     def _head_key(self, revision: int) -> str:
         return f"{self._engine.fingerprint}/{self._engine.head_setting}/{revision}"
 
-    def _profile(self, name: str, revision: int, head: Head) -> Profile:
-        return Profile(name, revision, head, head.thresholds(self._rate))
+    def _profile(self, name: str, revision: int, head: Head | None) -> Profile | None:
+        return Profile(name, revision, head, head.thresholds(self._rate)) if head else None
 
     def _use(self, name: str, revision: int, head: Head | None) -> None:
-        self._revisions[name], self._loaded[name] = revision, head and self._profile(name, revision, head)
+        self._revisions[name], self._loaded[name] = revision, self._profile(name, revision, head)

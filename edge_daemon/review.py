@@ -16,10 +16,6 @@ from .verdicts import REASONS
 _ENOUGH = 5
 
 
-def called(example: Example) -> str:
-    return example.name or f"example {example.id[:12]}"
-
-
 def merge(kept: Sequence[Example], added: Sequence[Example]) -> tuple[list[Example], list[str]]:
     """The examples together, less duplicates, and a warning for each of those."""
     merged, warnings = {example.id: example for example in kept}, []
@@ -27,12 +23,11 @@ def merge(kept: Sequence[Example], added: Sequence[Example]) -> tuple[list[Examp
         first = merged.setdefault(example.id, example)
         if first.label != example.label:
             raise BadRequest(
-                f"one image under two labels: {called(first)} is {first.label!r}, and {called(example)} is {example.label!r}"
+                f"one image under two labels: {first.name} ({first.label}) and {example.name} ({example.label})"
             )
         if first is not example:
-            warnings.append(
-                f"{called(example)} is a duplicate of {'one enrolled' if called(first) == called(example) else called(first)}, and was skipped"
-            )
+            twin = "one enrolled" if first.name == example.name else first.name
+            warnings.append(f"{example.name} is a duplicate of {twin}, and was skipped")
     if len(merged) > MAX_PROFILE_EXAMPLES or sum(example.bytes for example in merged.values()) > MAX_PROFILE_BYTES:
         raise TooLarge(f"a profile holds at most {MAX_PROFILE_EXAMPLES} examples and {MAX_PROFILE_BYTES >> 20} MB")
     return list(merged.values()), warnings
@@ -51,13 +46,13 @@ def report(examples: Sequence[Example], features: Sequence[Enrolled], head: Head
     ]
     for example, enrolled in zip(examples, features, strict=True):
         if doubt := enrolled.views[0].evidence.doubt():
-            warnings.append(f"{called(example)} is {REASONS[doubt]}, and teaches little")
+            warnings.append(f"{example.name} is {REASONS[doubt]}, and teaches little")
 
     fake, known = np.array([example.label != REAL for example in examples]), np.isfinite(head.held_out)
     recalls = [((head.held_out[side] > 0) == fake[side]).mean() for side in (known & fake, known & ~fake) if side.any()]
     suspects = [example for example, suspect in zip(examples, head.suspects(fake), strict=True) if suspect]
     warnings += [
-        f"{called(e)} is labelled {e.label!r} but looks {'generated' if e.label == REAL else 'real'}: check it"
+        f"{e.name} is labelled {e.label!r} but looks {'generated' if e.label == REAL else 'real'}: check it"
         for e in suspects
     ]
     accuracy = float(np.mean(recalls)) if len(recalls) == len(set(fake)) else None

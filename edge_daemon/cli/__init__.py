@@ -30,6 +30,7 @@ def cli() -> None:
       edge-daemon serve                 answers devices over ZeroMQ
 
     Commands use the daemon if one runs, and otherwise do the same work themselves.
+
     Exit status: 0 done, 1 a verdict that a --fail-on flag names, 2 an error.
     """
 

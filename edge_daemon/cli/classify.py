@@ -179,7 +179,7 @@ def explain(image: Path, out: Path | None, profile: str | None, as_json: bool, *
 @click.argument("paths", nargs=-1, required=True, type=options.PATH)
 @options.finding
 def submit(paths: tuple[Path, ...], **flags: Any) -> int:
-    """Have the daemon extract images ahead of time, and print their ids."""
+    """Have the daemon extract images ahead of time."""
     status = 0
     with options.running(flags) as client, progress("submitting", not sys.stdout.isatty()) as advance:
         for done, (path, reply) in enumerate(

@@ -89,7 +89,7 @@ def evaluate(
 @options.as_json
 @options.settings("engine", "model", "head", "hub", "workers")
 def bench(count: int, large: bool, as_json: bool, **flags: Any) -> None:
-    """Time this machine: by stage, and through the socket, library and command.
+    """Time this machine, by stage and by interface.
 
     It runs a daemon of its own on a temporary state, and leaves yours alone.
     """

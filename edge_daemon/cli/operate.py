@@ -40,10 +40,8 @@ def status(as_json: bool, **flags: Any) -> None:
             "profiles",
             ", ".join(f"{name} (revision {revision})" for name, revision in now["profiles"].items()) or "none enrolled",
         ),
-        (
-            "queue",
-            f"{queue['requests']} requests, {queue['bytes'] / MB:.0f} of {queue['capacity'] / MB:.0f} MB, {now['workers']} workers",
-        ),
+        ("queue", f"{queue['requests']} requests, {queue['bytes'] / MB:.0f} of {queue['capacity'] / MB:.0f} MB"),
+        ("workers", now["workers"]),
         (
             "cache",
             f"{cache['entries']} images, {cache['bytes'] / MB:.1f} MB, {now['hits']} hits, {now['misses']} misses",
@@ -111,7 +109,7 @@ def doctor(**flags: Any) -> int:
 @click.command()
 @options.working
 def purge(**flags: Any) -> None:
-    """Forget every cached record of the images that were asked about."""
+    """Forget the cached records of the images asked about."""
     with options.backend(flags) as api:
         say(f"purged {api.purge()['purged']} records")
 

@@ -21,7 +21,7 @@ class _EdgeByDefault(click.Group):
 def train() -> None:
     """Train a model from labelled images.
 
-    `train FOLDER` is `train edge FOLDER`. FOLDER has any layout that `evaluate` takes, and its test split is never read.
+    `train FOLDER` is `train edge FOLDER`. FOLDER has any layout that `evaluate` takes. Its test split is never read.
     An interrupted run resumes when the same command is given again. Under torchrun, training is data-parallel.
     """
 

@@ -48,7 +48,7 @@ def check(settings: Settings) -> None:
             )
         if not is_local(address) and not Keys(settings.state_dir).read()["clients"]:
             raise ConfigError(
-                f"{address} reaches beyond this machine, so it needs CURVE and allowed keys: run `edge-daemon keys add NAME`"
+                f"{address} reaches other machines, so it needs CURVE and allowed keys: run `edge-daemon keys add NAME`"
             )
 
 

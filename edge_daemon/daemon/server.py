@@ -143,8 +143,8 @@ class Server:
         )
 
     def _send(self, socket: zmq.Socket, envelope: list[bytes], reply: Reply) -> None:
-        files = reply.pop("frames", ())
-        *first, last = *envelope, protocol.encode(reply), *files
+        files: list[bytes] = reply.pop("frames", [])
+        *first, last = [*envelope, protocol.encode(reply), *files]
         try:
             for part in first:
                 socket.send(part, _MORE, copy=not files)

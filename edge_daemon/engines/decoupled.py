@@ -57,7 +57,7 @@ class Adapter:
     """gφ, after z-scores that are frozen with it, so that its outputs can be cached."""
 
     def __init__(self, arrays: Arrays) -> None:
-        self._arrays = {name: np.float32(value) for name, value in arrays.items()}
+        self._arrays = {name: np.asarray(value, np.float32) for name, value in arrays.items()}
         self.usual = self._arrays["mean"][:400]
 
     def standardise(self, x: np.ndarray) -> np.ndarray:

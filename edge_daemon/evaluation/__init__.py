@@ -49,7 +49,7 @@ def evaluate(
     if (shortcut := figures.shortcut(images)) and shortcut >= _SHORTCUT:
         notes.insert(
             0,
-            f"file format and size alone separate these classes with {shortcut:.0%} accuracy: trust 'reposted' over 'found'",
+            f"file format and size alone separate the classes, at {shortcut:.0%}: trust 'reposted' over 'found'",
         )
     names, confusion = episodes.attribution(most, max(1, count // 4)) if most else ([], None)
     own = {name: [episode for episode in run if episode.generator == name] for name in episodes.generators}

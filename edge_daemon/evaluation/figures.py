@@ -58,7 +58,7 @@ def summary(episodes: Sequence[Episode], view: str, images: Sequence[Extracted])
 def _interval(
     pairs: list[tuple[Any, Any]], right: np.ndarray, weights: np.ndarray, images: Sequence[Extracted]
 ) -> list[float]:
-    """95%, from a Bayesian bootstrap over groups of images and over episodes: more episodes do not make a small set large."""
+    """95%, from a Bayesian bootstrap over groups and episodes: more episodes do not make a small set large."""
     rng, sizes = np.random.default_rng(0), [len(answers.images) for pair in pairs for answers in pair]
     groups = np.unique([image.item.group for image in images], return_inverse=True)[1]
     group, cell = (

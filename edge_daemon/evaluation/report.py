@@ -106,7 +106,8 @@ def _map(by_label: dict[str, list[Extracted]], engine: Engine) -> Figure:
     ):
         dots.append(
             axes.scatter(
-                *part.T,
+                part[:, 0],
+                part[:, 1],
                 14,
                 "#999999" if label == REAL else f"C{(number + 9) % 10}",
                 marker="o^sv"[number // 8 % 4],

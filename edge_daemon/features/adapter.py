@@ -26,7 +26,7 @@ def pack(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
     steps = np.abs(matrix).max(1) / 127 + 1e-12
     return {
         f"{name}_levels": np.ascontiguousarray(np.round(matrix / steps[:, None]), np.int8),
-        f"{name}_steps": np.float32(steps),
+        f"{name}_steps": np.asarray(steps, np.float32),
     }
 
 
@@ -59,7 +59,7 @@ class Adapter:
         x = np.concatenate(parts)
         bumps = np.exp(2 * self._times("centres", x) - self._arrays["centre_norms"] - x @ x)
         logit = bumps @ self._arrays["heights"] + self._arrays["offset"]
-        return np.concatenate([np.float32([logit, strangeness]), self._times("metric", x)])
+        return np.concatenate([np.asarray([logit, strangeness], np.float32), self._times("metric", x)])
 
     def _times(self, name: str, x: np.ndarray) -> np.ndarray:
         return _product(self._arrays[f"{name}_levels"], self._arrays[f"{name}_steps"], x)

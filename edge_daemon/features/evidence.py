@@ -17,7 +17,7 @@ _MAX_FLAT = 0.7
 class Evidence(NamedTuple):
     side: int  # the shorter one, without any letterbox
     contrast: float
-    sharpness: float  # second differences over first ones at 128 pixels: about 1 for a photo, less once it is blurred or enlarged
+    sharpness: float  # second differences over first ones: about 1 for a photo, less once blurred or enlarged
     flat: float  # share of the picture that has no texture at all, as in a drawing or a page of text
 
     def doubt(self) -> str | None:

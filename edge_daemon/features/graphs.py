@@ -58,13 +58,16 @@ class Graph:
         bias = self.weights[f"{norm}.bias"] - gain * self.weights[f"{norm}.running_mean"]
         pad = weight.shape[-1] // 2 if pad is None else pad
         if pixels:
-            mean, weight = np.float32(IMAGENET_MEAN)[:, None, None], weight / np.float32(IMAGENET_STD)[:, None, None]
+            mean, weight = (
+                np.asarray(IMAGENET_MEAN, np.float32)[:, None, None],
+                weight / np.asarray(IMAGENET_STD, np.float32)[:, None, None],
+            )
             if self.ranges:  # 8-bit padding is the zero point, so let that be the mean grey
                 self._grids[x] = (1 / 255, 114)
                 bias = bias + (weight * (114 / 255 - mean)).sum((1, 2, 3))
             else:
                 x = self.node("Sub", x, mean)
-        shape = {"strides": [stride] * 2, "pads": [pad] * 4}
+        shape: dict[str, Any] = {"strides": [stride] * 2, "pads": [pad] * 4}
         if not self.ranges:
             return self._activation(self.node("Conv", x, np.float32(weight), np.float32(bias), **shape), name, relu)
         # A dead filter's step is kept large enough for its bias to fit 32 bits.
@@ -127,7 +130,7 @@ class Graph:
 
 
 def resnet(graph: Graph, x: str, normalise: bool = True) -> list[str]:
-    """Whichever ResNet the weights describe, in timm's names, on pixels from 0 to 1. Returns the map after every ReLU."""
+    """The map after every ReLU of whichever ResNet the weights describe, in timm's names, on pixels from 0 to 1."""
     maps = [graph.conv(x, "conv1", "bn1", 2, pixels=normalise)]
     x = graph.max_pool(maps[0])
     blocks = {tuple(map(int, key[5:].split(".")[:2])) for key in graph.weights if key.startswith("layer")}

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numba
 from numba import types
@@ -10,7 +10,7 @@ from numba import types
 log = logging.getLogger(__name__)
 
 
-def array(dtype: str, dimensions: int, layout: str = "C") -> types.Array:
+def array(dtype: str, dimensions: int, layout: Literal["A", "C"] = "C") -> types.Array:
     """An input array. Declared read-only, it admits writable ones too, so one compilation serves both."""
     return types.Array(getattr(types, dtype), dimensions, layout, readonly=True)
 
@@ -19,7 +19,7 @@ def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
     """Compile now, for these argument types only."""
 
     def compile(function: Callable[..., Any]) -> Callable[..., Any]:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})(
+        dispatcher: Any = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})(
             function
         )
         signature = tuple(getattr(types, argument) if isinstance(argument, str) else argument for argument in arguments)

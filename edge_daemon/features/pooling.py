@@ -28,7 +28,7 @@ def moments(maps: np.ndarray) -> np.ndarray:
 
 @kernel(array("uint8", 4), "int64")
 def _regions(maps: np.ndarray, count: int) -> np.ndarray:
-    """Channel means of the first `count` regions: the whole; the centre half; a 3x3 grid with its sides folded together."""
+    """Channel means of the first `count` regions: the whole; the centre half; a 3x3 grid, folded sideways."""
     _, side, _, width = maps.shape
     rows, third, quarter = maps.reshape(side, side * width), (side + 1) // 3, (side + 1) // 4
     tops, bottoms = (0, quarter, 0, third, side - third), (side, side - quarter, third, side - third, side)
@@ -57,7 +57,7 @@ def _regions(maps: np.ndarray, count: int) -> np.ndarray:
 
 
 def by_region(maps: Sequence[np.ndarray]) -> np.ndarray:
-    """The later a map, the more it matters where its evidence lies: a face and its background go wrong in different ways."""
+    """The later a map, the more it matters where its evidence lies: a face and its background go wrong differently."""
     return np.concatenate(
         [_regions(each, 8 if at >= GRID_FROM else 2 if at >= CENTRE_FROM else 1) for at, each in enumerate(maps)]
     )

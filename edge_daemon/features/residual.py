@@ -45,7 +45,7 @@ def _planes(tiles: np.ndarray) -> np.ndarray:
 
 @kernel(array("int16", 4))
 def triples(planes: np.ndarray) -> np.ndarray:
-    """Shares of three neighbouring first and second differences, clipped to ±2, across and down: (plane, order, 125)."""
+    """Shares of three neighbouring first and second differences, clipped to ±2: (plane, order, 125)."""
     counts = np.zeros((3, 2, 125), np.int32)
     size = TILE * (TILE - 4)
     clipped, codes = np.empty(TILE * TILE, np.uint8), np.empty(size, np.uint8)

@@ -155,5 +155,5 @@ def _residuals(tiles: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 
 def residuals(tiles: np.ndarray) -> np.ndarray:
-    """The Laplacian of G, R-G and B-G, companded around 64 at two scales, so that 8-bit arithmetic keeps its faintest traces."""
+    """The Laplacian of G, R-G and B-G, companded around 64 at two scales, so that 8 bits keep its faintest traces."""
     return _residuals(tiles, _COMPANDING)

@@ -41,9 +41,9 @@ class Score(NamedTuple):
 
 
 class Head(ABC):
-    """A fitted classifier. It is nothing but named arrays, so it is stored without pickling and runs without its trainer.
+    """A fitted classifier. It is only named arrays, so it is stored without pickling and runs without its trainer.
 
-    Every head has `kind`, `generators`, and `held_out`: each example's logit from a fit without it or its copies, or NaN.
+    Every head has `kind`, `generators`, and `held_out`: each example's logit from a fit without it, or NaN.
     """
 
     def __init__(self, arrays: Arrays) -> None:

@@ -68,7 +68,7 @@ def solve(x: np.ndarray, prior: np.ndarray, fake: np.ndarray, weights: np.ndarra
 
 
 def signature(vectors: np.ndarray, arrays: Arrays) -> np.ndarray:
-    """The direction in which an image lies from the average fake. Fine detail counts for more here than in detection."""
+    """The direction in which an image lies from the average fake. Fine detail counts for more than in detection."""
     return _unit((vectors[..., METRIC:] - arrays["centre"]) * arrays["emphasis"])
 
 
@@ -105,7 +105,7 @@ def fit(support: Support, built_in: Arrays, validate: bool = True) -> Arrays:
     w = basis @ fitted(np.where(suspects, _SUSPECT_WEIGHT, 1))
 
     arrays = dict(built_in) | {
-        "weights": np.float32([1, 0, *w[:-1]]),
+        "weights": np.asarray([1, 0, *w[:-1]], np.float32),
         "bias": w[-1] * _BIAS_PRIOR,
         "held_out": held_out,
         "suspects": suspects,
@@ -124,7 +124,7 @@ def fit(support: Support, built_in: Arrays, validate: bool = True) -> Arrays:
 
 
 def _suspects(agreement: np.ndarray, support: Support) -> np.ndarray:
-    """The examples that the others speak against, but at most a fifth of a label: more than that is a lesson, not a slip."""
+    """The examples that the others speak against, but at most a fifth of a label: more is a lesson, not a slip."""
     suspects = np.zeros(len(agreement), bool)
     for members in support.members(sorted(set(support.labels))):
         worst = np.flatnonzero(members)[np.argsort(agreement[members])][: members.sum() // 5]

@@ -27,9 +27,9 @@ def _flatten(roots: Iterable[Any], read: Callable[[Any], Split | float]) -> Arra
         nodes += below
     return {
         "trees": np.array(count),
-        "features": np.int32(features),
-        "cuts": np.float64(thresholds),
-        "children": np.int32(children),
+        "features": np.asarray(features, np.int32),
+        "cuts": np.asarray(thresholds, np.float64),
+        "children": np.asarray(children, np.int32),
     }
 
 

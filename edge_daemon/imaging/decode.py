@@ -1,6 +1,7 @@
 """The one place where bytes become pixels: upright 8-bit RGB, whatever the container."""
 
 import io
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -29,7 +30,16 @@ _FOREIGN = {
     b"<": "HTML, SVG or XML text",
     b"version https://git-lfs": "a Git LFS pointer",
 }
-_SIGNATURES = {b"\xff\xd8\xff": "JPEG", b"\x89PNG": "PNG", b"GIF8": "GIF", b"II*\0": "TIFF", b"MM\0*": "TIFF"}
+_SIGNATURES = {
+    rb"\xff\xd8\xff": "JPEG",
+    rb"\x89PNG": "PNG",
+    rb"GIF8": "GIF",
+    rb"II\*\0|MM\0\*": "TIFF",
+    rb"RIFF....WEBP": "WebP",
+    rb"....ftypavi[fs]": "AVIF",
+    rb"....ftyphei[cx]": "HEIC",
+    rb"BM....\0\0\0\0": "BMP",
+}
 _STRIP = 2**19  # pixels converted at a time
 _MAX_SCANS = 500  # a progressive JPEG has about ten, and each costs a pass over the image
 
@@ -127,7 +137,7 @@ def _unidentified(data: bytes, heic: bool) -> str:
         return "the file is empty"
     if heic and not _heif():
         return "this is a HEIC file, which needs the 'heic' extra"
-    if name := next((name for start, name in _SIGNATURES.items() if data.startswith(start)), None):
+    if name := next((name for start, name in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None):
         return f"the {name} file's header is truncated or damaged"
     what = next(
         (f"this is {name}, " for start, name in _FOREIGN.items() if data[:64].lstrip().startswith(start)), "this is "

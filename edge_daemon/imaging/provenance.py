@@ -45,7 +45,12 @@ def declared(header: Image.Image | None, data: Bytes) -> dict[str, Any]:
 
 
 def _text(value: object) -> str:
-    return value.replace(b"\0", b"").decode(errors="replace") if isinstance(value, bytes) else str(value)
+    """EXIF's comment starts with eight bytes that name its encoding."""
+    if not isinstance(value, bytes):
+        return str(value)
+    if value.startswith(b"UNICODE\0"):
+        return value[8:].decode("utf-16-be", "replace")
+    return value.removeprefix(b"ASCII\0\0\0").decode(errors="replace")
 
 
 def _iptc(header: Image.Image, data: Bytes) -> dict[str, Any]:
@@ -60,7 +65,7 @@ def _front_end(header: Image.Image, data: Bytes) -> dict[str, Any]:
         fields["UserComment"] = header.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.UserComment, "")
     for key, mark, name in _FRONT_ENDS:
         if mark in (text := _text(fields.get(key, ""))):
-            return {"generator": {"software": name, "text": re.sub("^(UNICODE|ASCII)", "", text)[:_QUOTED]}}
+            return {"generator": {"software": name, "text": text[:_QUOTED]}}
     return {}
 
 

@@ -1,4 +1,4 @@
-"""Profiles on disk. The enrolled originals are the truth; features and heads are derived, and kept only to save time."""
+"""Profiles on disk. The enrolled originals are the truth; features and heads are derived, and only save time."""
 
 import sqlite3
 import threading
@@ -45,7 +45,7 @@ class ProfileStore:
             if path:
                 create(path)
             self._db = sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None, check_same_thread=False)
-            # A rollback journal, since WAL cannot even be read on a full disk. EXTRA makes a commit outlive a power cut.
+            # A rollback journal, since WAL cannot be read on a full disk. EXTRA makes a commit outlive a power cut.
             self._db.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT:

@@ -22,7 +22,7 @@ CASES = {
 
 
 def photo(format: str, width: int, height: int) -> bytes:
-    """scikit-learn's sample photo of a temple at that size, with a sensor's grain, so that it costs what a photo costs."""
+    """scikit-learn's sample photo of a temple at that size, with a sensor's grain, so that it costs what photos do."""
     spec = find_spec("sklearn")
     assert spec and spec.origin
     rgb = cv2.resize(

@@ -54,7 +54,7 @@ def reservoirs(items: Sequence[Item], settings: Settings) -> tuple[np.ndarray, d
 def meta_train(
     x: np.ndarray, items: Sequence[Item], validation: str | None, episodes: int, run: Run
 ) -> dict[str, np.ndarray]:
-    """2-way episodes of one generated source and the real source nearest to it, stopped early on a held-out generator."""
+    """2-way episodes of one generated source and a real one near it, stopped early on a held-out generator."""
     mean, deviation = x.mean(0), np.where(x.std(0) > 1e-6, x.std(0), 1)  # the padding has no variance
     z = torch.from_numpy(decoupled.Adapter({"mean": mean, "deviation": deviation}).standardise(x)).to(run.device)
     members = {
@@ -73,10 +73,8 @@ def meta_train(
     held = [source for source in fakes if source[1] == (validation or fakes[-1][1])]
     trained = [source for source in fakes if source not in held] or held
     centres = {source: z[members[source]].mean(0) for source in usable}
-    nearest = {
-        fake: sorted(reals, key=lambda real, fake=fake: float((centres[real] - centres[fake]).norm()))[:3]
-        for fake in fakes
-    }  # type: ignore[misc]
+    gaps = {fake: [float((centres[real] - centres[fake]).norm()) for real in reals] for fake in fakes}
+    nearest = {fake: [reals[at] for at in np.argsort(gaps[fake])[:3]] for fake in fakes}
 
     def episode(sources: list[tuple[str, str]], rng: np.random.Generator) -> np.ndarray:
         fake = sources[rng.integers(len(sources))]
@@ -107,7 +105,7 @@ def meta_train(
         "w": best["w.weight"].half().cpu().numpy(),
         "mean": mean,
         "deviation": deviation,
-        "episodes": np.argmin(history) + 1,
+        "episodes": np.array(np.argmin(history) + 1),
     }
 
 

@@ -1,6 +1,6 @@
 """Calibrating the edge engine on images that shaped none of its weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +34,7 @@ class HeldOut:
         return self.vectors[:, [0, -1]]
 
     def episodes(self, shots: int, count: int, seed: int) -> Iterator[tuple[Support, np.ndarray, np.ndarray]]:
-        """Each generated source beside the two real ones that look most like it: (support, its sources' other images, the rest)."""
+        """Each generated source beside the two reals most like it: (support, their other images, the rest)."""
         rng, groups = np.random.default_rng(seed), self.groups.tolist()
         members = {source: np.flatnonzero(self.sources == source) for source in np.unique(self.sources)}
         looks = {source: self.vectors[rows, -1, bayes.METRIC :].mean(0) for source, rows in members.items()}
@@ -67,7 +67,8 @@ def built_in(vectors: np.ndarray, labels: Sequence[str], emphasis: np.ndarray) -
     support, weights = Support(vectors, labels), np.zeros(vectors.shape[-1], np.float32)
     weights[bayes.LOGIT] = 1
     members = support.members(support.generators)
-    centre = np.float32((members / members.sum(1, keepdims=True)).mean(0) @ vectors[..., bayes.METRIC :].mean(1))
+    shares = (members / members.sum(1, keepdims=True)).mean(0, np.float32)
+    centre = shares @ vectors[..., bayes.METRIC :].mean(1)
     if len(members) < 4:  # the average of a few generators is too near each of them
         centre = vectors[..., bayes.METRIC :].mean((0, 1))
     head = {
@@ -94,7 +95,7 @@ def built_in(vectors: np.ndarray, labels: Sequence[str], emphasis: np.ndarray) -
     )
 
 
-def logits(head: Arrays, vectors: np.ndarray) -> np.ndarray:
+def logits(head: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray:
     scorer = bayes.Bayes(head)
     return np.array([scorer.logit(vector) for vector in vectors.reshape(-1, vectors.shape[-1])]).reshape(
         vectors.shape[:-1]
@@ -135,7 +136,7 @@ def constants(held: HeldOut, head: Arrays, seed: int) -> Arrays:
     }
 
 
-def _likeness(head: Arrays, vectors: np.ndarray) -> np.ndarray:
+def _likeness(head: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray:
     return np.einsum("...w,vgw->...vg", bayes.signature(vectors, head), head["signatures"]).max(-2)
 
 

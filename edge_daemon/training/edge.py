@@ -114,7 +114,7 @@ def adapted(fitted: Arrays, blocks: Sequence[np.ndarray]) -> np.ndarray:
     adapter = Adapter(fitted)
     return np.array(
         [
-            [adapter([np.float32(x) for x in view]) for view in zip(*image, strict=True)]
+            [adapter([np.asarray(x, np.float32) for x in view]) for view in zip(*image, strict=True)]
             for image in zip(*blocks, strict=True)
         ]
     )

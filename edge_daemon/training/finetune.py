@@ -23,7 +23,7 @@ _TUNED_SHARE = 0.5  # the trunk ships halfway between its stock and tuned weight
 
 
 class _Task:
-    """Draws labelled samples, and scores a map of logits: real or fake at each position and overall, and which generator."""
+    """Draws samples, and scores a map of logits: real or fake at each position and overall, and which generator."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         self._weights = sampling.balanced(samples) * [_TWIN_SHARE if sample.twin else 1 for sample in samples]
@@ -60,10 +60,11 @@ def scene(
     torch.manual_seed(run.seed)
     task, net = _Task(samples), pretrained(ResNet(), stock)
     head, projector = nn.Conv2d(net.outputs, task.outputs, 1), nn.Conv2d(net.outputs, teacher.WIDTH, 3, padding=1)
-    model = nn.ModuleDict({"net": net, "head": head, "proj": projector}).to(
-        run.device, memory_format=torch.channels_last
-    )
-    groups = [{"params": net.parameters()}, {"params": [*head.parameters(), *projector.parameters()], "lr": 2e-3}]
+    model = run.place(nn.ModuleDict({"net": net, "head": head, "proj": projector}))
+    groups: list[dict] = [
+        {"params": net.parameters()},
+        {"params": [*head.parameters(), *projector.parameters()], "lr": 2e-3},
+    ]
 
     def loss(rng: np.random.Generator) -> torch.Tensor:
         drawn = task.draw(48, rng)
@@ -107,7 +108,7 @@ def detail(samples: Sequence[Sample], steps: int, run: Run, checkpoint: Path) ->
     torch.manual_seed(run.seed)
     task, net = _Task(samples), Detail()
     head = nn.Conv2d(DETAIL_LAYERS[-1][0], task.outputs, 1)
-    model = nn.ModuleDict({"net": net, "head": head}).to(run.device, memory_format=torch.channels_last)
+    model = run.place(nn.ModuleDict({"net": net, "head": head}))
 
     def loss(rng: np.random.Generator) -> torch.Tensor:
         drawn = task.draw(64, rng)

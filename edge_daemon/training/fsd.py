@@ -163,7 +163,7 @@ def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings
         (recipe, run.seed, run.world, [(item.group, item.label, item.path.stat().st_size) for item in items])
     )
     with run.first():
-        pretrained(net, net.stock.pull(settings)).to(run.device, memory_format=torch.channels_last)
+        run.place(pretrained(net, net.stock.pull(settings)))
         (folder := work / hashlib.sha256(identity.encode()).hexdigest()[:12]).mkdir(parents=True, exist_ok=True)
     if isinstance(net, Board):
         _train_top(net, items, recipe.frozen_steps, run, folder)

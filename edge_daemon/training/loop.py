@@ -49,6 +49,9 @@ class Run:
         native = torch.cuda.is_bf16_supported() if self.device == "cuda" else torch.cpu._is_avx512_bf16_supported()
         return torch.autocast(self.device, torch.bfloat16, enabled=native)
 
+    def place(self, model: nn.Module) -> nn.Module:
+        return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
     def pixels(self, images: list[np.ndarray]) -> torch.Tensor:
         """Stack RGB bytes as a channels-last batch of floats from 0 to 255."""
         return torch.from_numpy(np.stack(images)).to(self.device).permute(0, 3, 1, 2).float()

@@ -39,7 +39,7 @@ def fit(
         parts.append(part)
         whitening = _whitening(part / scale, sources, weights, shape.whitening_floor, shape.metric_widths[at])
         metrics.append(whitening * np.sqrt(shape.metric_shares[at]) / scale)
-    arrays["emphasis"] = np.repeat(np.float32(shape.emphasis), [len(metric) for metric in metrics])
+    arrays["emphasis"] = np.repeat(np.asarray(shape.emphasis, np.float32), [len(metric) for metric in metrics])
     return (
         arrays
         | pack("metric", scipy.linalg.block_diag(*metrics))
@@ -50,7 +50,7 @@ def fit(
 def _components(
     name: str, x: np.ndarray, weights: np.ndarray, count: int, share: float, seed: int
 ) -> tuple[Arrays, np.ndarray, float]:
-    weights, z = np.float32(weights), np.array(x, np.float32)
+    weights, z = np.asarray(weights, np.float32), np.array(x, np.float32)
     z -= (mean := weights @ z)
     z *= (gain := 1 / (np.sqrt(np.einsum("i,ij,ij->j", weights, z, z)) + np.float32(0.02)))
     z.clip(-LIMIT, LIMIT, out=z)
@@ -61,7 +61,7 @@ def _components(
 
 
 def _whitening(x: np.ndarray, sources: np.ndarray, weights: np.ndarray, floor: float, width: int) -> np.ndarray:
-    """Evens out how images of one source, and their degraded copies, differ. Rows are axes; the mean squared length is 1."""
+    """Evens out how one source's images and their copies differ. Rows are axes; the mean squared length is 1."""
     within = x.astype(float)
     for source in np.unique(sources):
         within[sources == source] -= x[sources == source].mean(0)

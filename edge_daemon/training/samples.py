@@ -140,7 +140,7 @@ def scene_crop(sample: Sample, side: int, rng: np.random.Generator) -> tuple[np.
         [mirror * width / columns, 0, (2 * left + width) / columns - 1],
         [0, height / rows, (2 * top + height) / rows - 1],
     ]
-    return views.resize(degrade.wear(rgb, rng), side, side)[:, ::mirror], np.float32(place)
+    return views.resize(degrade.wear(rgb, rng), side, side)[:, ::mirror], np.asarray(place, np.float32)
 
 
 def detail_crop(sample: Sample, side: int, rng: np.random.Generator) -> np.ndarray:
@@ -158,7 +158,7 @@ def detail_crop(sample: Sample, side: int, rng: np.random.Generator) -> np.ndarr
 
 
 def history(rgb: np.ndarray, rng: np.random.Generator, retouched: float) -> np.ndarray:
-    """The whole picture after a random history: reframed, resized, perhaps retouched or shown on a screen, and compressed."""
+    """The whole picture after a random history: reframed, resized, perhaps retouched or captioned, compressed."""
     short = min(rgb.shape[:2])
     side = max(2 * TILE, round(min(short, rng.choice([256, 256, 400, 640, 900])) * rng.uniform(0.68, 1)))
     extent = round(short * rng.uniform(0.85, 1))
