@@ -21,6 +21,12 @@ SERVICE_SOCKETS = Path("/run/edge-daemon")
 
 Parser = Callable[[str], Any]
 
+_TYPING_SLIPS = {
+    "\t": "use spaces, not tabs",
+    "\u00a0": "the file has a non-breaking space, as text copied from a web page may",
+    "```": "remove the ``` lines",
+}
+
 
 def _choice(*names: str) -> Parser:
     def parse(text: str) -> str:
@@ -203,7 +209,8 @@ def _read(file: Path) -> list[tuple[str, str, str]]:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        text = (error.problem_mark and error.problem_mark.buffer) or ""
+        hint = "".join(f"; {advice}" for mark, advice in _TYPING_SLIPS.items() if mark in text)
         raise ConfigError(f"{file}, line {line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{file} is not UTF-8 text; save it as UTF-8") from None

@@ -63,12 +63,8 @@ def test_kernels_release_the_gil():
 def test_pooling():
     maps = rng.integers(0, 256, (1, 11, 11, 5), np.uint8)
     np.testing.assert_allclose(pooling.moments(maps), np.r_[maps.mean((0, 1, 2)), maps.std((0, 1, 2))], rtol=1e-5)
-    x, sides = maps[0], np.r_[0:4, 7:11]
-    regions = [x, x[3:8, 3:8]]
-    for band in (x[:4], x[4:7], x[7:]):
-        regions += [band[:, 4:7], band[:, sides]]
-    pooled = pooling.by_region([maps] * 12)[-40:]
-    np.testing.assert_allclose(pooled, np.concatenate([each.mean((0, 1)) for each in regions]), rtol=1e-5)
+    expected = [maps.mean((0, 1, 2))] * 6 + [maps[0, 3:8, 3:8].mean((0, 1))]
+    np.testing.assert_allclose(pooling.by_region([maps] * 6), np.ravel(expected), rtol=1e-5)
 
 
 def test_triples():
@@ -84,8 +80,8 @@ def test_triples():
 
 
 def test_an_eight_bit_matrix_keeps_its_values():
-    matrix = rng.standard_normal((20, 300))
-    np.testing.assert_allclose(adapter.unpacked(adapter.pack("m", matrix), "m"), matrix, atol=0.02)
+    packed = adapter.pack("m", matrix := rng.standard_normal((20, 300)))
+    np.testing.assert_allclose(packed["m_levels"] * packed["m_steps"][:, None], matrix, atol=0.02)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (64, 64), (700, 333), (2000, 1500)])

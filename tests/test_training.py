@@ -34,7 +34,7 @@ def dataset(folder):
 
 
 def test_train_writes_a_model_that_serves(dataset, folder):
-    run("train", dataset, "--out", folder / "model", "--steps", 2, "--twins", 0, "--no-teacher")
+    run("train", dataset, "--out", folder / "model", "--steps", 2, "--twins", 0)
     mine, shipped = (
         lines(run("classify", "--json", *model, FAKE_QUERIES[0]))[0] for model in (["--model", folder / "model"], [])
     )

@@ -59,12 +59,15 @@ def _beside(out: Path) -> Path:
 @_common
 @_work
 @click.option(
-    "--steps", type=click.IntRange(1), default=2000, show_default=True, help="Of the trunk, in each of the two builds."
+    "--steps",
+    type=click.IntRange(1),
+    default=16_000,
+    show_default=True,
+    help="Of the detail network, in each of the two builds.",
 )
 @click.option(
     "--twins", type=click.IntRange(0), default=700, show_default=True, help="Fakes to make with each of two decoders."
 )
-@click.option("--teacher/--no-teacher", default=True, show_default=True, help="Also imitate DINOv2.")
 @click.option("--hold-out", multiple=True, metavar="SOURCE", help="A source to calibrate on.  [default: every fourth]")
 @click.option("--ablate", is_flag=True, help="Also report the held-out figures without each block of features.")
 def edge(
@@ -75,7 +78,6 @@ def edge(
     work: Path | None,
     steps: int,
     twins: int,
-    teacher: bool,
     hold_out: tuple[str, ...],
     ablate: bool,
     **flags: Any,
@@ -84,7 +86,7 @@ def edge(
     items = folders.dataset(folder, "train")
     from ..training import edge, loop
 
-    recipe, run = edge.Recipe(steps, twins, teacher, tuple(sorted(hold_out))), loop.Run.start(seed, device)
+    recipe, run = edge.Recipe(steps, twins, tuple(sorted(hold_out))), loop.Run.start(seed, device)
     if report := edge.train(items, out, work or _beside(out), recipe, config.load(**flags), run, ablate):
         table([("balanced accuracy, %", *report["held_out"]), *((name, *row.values()) for name, row in report.items())])
         say(f"wrote {out}; serve it with --model {out}")
@@ -123,7 +125,7 @@ def adapter(
     "--merge", multiple=True, metavar="NEW=A,B", help="Treat several generators as one, such as sd=sdv4,sdv5,wukong."
 )
 @click.option("--backbone", type=click.Choice(["board", "resnet50"]), default="board", show_default=True)
-@click.option("--steps", type=click.IntRange(0), help="Episodes.  [default: 600 for board, 200000 for resnet50]")
+@click.option("--steps", type=click.IntRange(0), help="Episodes.  [default: 150 for board, 200000 for resnet50]")
 @click.option(
     "--frozen-steps",
     type=click.IntRange(0),
@@ -154,7 +156,7 @@ def fsd(
     items = folders.relabel(folders.dataset(folder, "train"), merge, leave_out)
     from ..training import fsd, loop
 
-    usual_steps, usual_rate = (600, 1e-5) if backbone == "board" else (200_000, 1e-4)
+    usual_steps, usual_rate = (150, 1e-5) if backbone == "board" else (200_000, 1e-4)
     steps, run = usual_steps if steps is None else steps, loop.Run.start(seed, device)
     recipe = fsd.Recipe(backbone, steps, frozen_steps, rate or usual_rate, rate_step=max(1, steps * 2 // 5))
     fsd.train(items, out, work or _beside(out), recipe, config.load(**flags), run)

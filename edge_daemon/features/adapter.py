@@ -1,4 +1,4 @@
-"""The edge engine's frozen adapter: from the blocks' 7,700 values to a zero-shot logit and a whitened metric."""
+"""The edge engine's frozen adapter: from the blocks' 4,705 values to a zero-shot logit and a metric."""
 
 from collections.abc import Mapping, Sequence
 
@@ -24,31 +24,26 @@ def _product(levels: np.ndarray, steps: np.ndarray, x: np.ndarray) -> np.ndarray
 def pack(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
     """A matrix in 8 bits, with a step for each row: reading it from memory is what a product costs."""
     steps = np.abs(matrix).max(1) / 127 + 1e-12
-    return {
-        f"{name}_levels": np.ascontiguousarray(np.round(matrix / steps[:, None]), np.int8),
-        f"{name}_steps": np.asarray(steps, np.float32),
-    }
-
-
-def unpacked(arrays: Mapping[str, np.ndarray], name: str) -> np.ndarray:
-    return arrays[f"{name}_levels"] * arrays[f"{name}_steps"][:, None]
+    levels = np.ascontiguousarray(np.round(matrix / steps[:, None]), np.int8)
+    return {f"{name}_levels": levels, f"{name}_steps": steps.astype(np.float32)}
 
 
 class Adapter:
-    """Each block is standardised and reduced to its principal components. On those, Gaussian bumps around training
-    images give the zero-shot logit, and a whitening gives the coordinates in which examples are enrolled."""
+    """A hidden layer embeds the standardised blocks. The logit compares the distances from there to the real
+    prototype and to the nearest generator's. The metric, in which examples are enrolled, is that embedding and a
+    whitening of each block, which keeps what no training generator showed. One matrix a block computes both."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._arrays = arrays
+        self._arrays, self._hidden = arrays, len(arrays["bias"])
 
     def __call__(self, features: Sequence[np.ndarray]) -> np.ndarray:
         return self.finish(*self.project(features))
 
     def project(self, features: Sequence[np.ndarray]) -> tuple[list[np.ndarray], float]:
-        """Each block's components, and how far the scene lies from the training images (about 1 for a typical one)."""
+        """Each block's products, and how far the scene lies from the training images (about 1 for a typical one)."""
+        arrays = self._arrays
         scores = [
-            (x - self._arrays[f"{name}_mean"]) * self._arrays[f"{name}_gain"]
-            for name, x in zip(NAMES, features, strict=True)
+            (x - arrays[f"{name}_mean"]) * arrays[f"{name}_gain"] for name, x in zip(NAMES, features, strict=True)
         ]
         parts = [
             self._times(name, np.minimum(np.maximum(z, -LIMIT), LIMIT)) for name, z in zip(NAMES, scores, strict=True)
@@ -56,10 +51,13 @@ class Adapter:
         return parts, min(float(scores[0] @ scores[0]) / len(scores[0]), 1000)
 
     def finish(self, parts: Sequence[np.ndarray], strangeness: float) -> np.ndarray:
-        x = np.concatenate(parts)
-        bumps = np.exp(2 * self._times("centres", x) - self._arrays["centre_norms"] - x @ x)
-        logit = bumps @ self._arrays["heights"] + self._arrays["offset"]
-        return np.concatenate([np.asarray([logit, strangeness], np.float32), self._times("metric", x)])
+        arrays, hidden = self._arrays, self._hidden
+        active = np.maximum(sum((part[:hidden] for part in parts), arrays["bias"]), 0)
+        embedding = self._times("embedding", active) - arrays["centre"]
+        nearness = arrays["prototypes"] @ embedding + arrays["offsets"]
+        slope, offset = arrays["line"]
+        logit = slope * (nearness[1:].max() - nearness[0]) + offset
+        return np.concatenate([[logit, strangeness], embedding, *(part[hidden:] for part in parts)], dtype=np.float32)
 
     def _times(self, name: str, x: np.ndarray) -> np.ndarray:
         return _product(self._arrays[f"{name}_levels"], self._arrays[f"{name}_steps"], x)

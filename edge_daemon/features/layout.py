@@ -9,7 +9,4 @@ DETAIL_LAYERS = ((16, 1), (32, 2), (48, 1), (64, 2), (96, 1), (96, 1))  # (width
 TILES = 4  # tiles an image
 SCENE_SIDE = 176  # of the centre square that the trunk sees
 PRIOR_SIDE = 64  # of the crop from which the edge engine takes the physical values
-CENTRE_FROM, GRID_FROM = (
-    5,
-    11,
-)  # the trunk's maps that are also pooled by region: from layer2, and from layer3's last block
+CENTRE_FROM = 5  # the trunk's first map whose centre is pooled too: layer2's

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .jit import array, kernel
-from .layout import CENTRE_FROM, GRID_FROM
+from .layout import CENTRE_FROM
 
 
 @kernel(array("uint8", 4))
@@ -27,37 +27,21 @@ def moments(maps: np.ndarray) -> np.ndarray:
 
 
 @kernel(array("uint8", 4), "int64")
-def _regions(maps: np.ndarray, count: int) -> np.ndarray:
-    """Channel means of the first `count` regions: the whole; the centre half; a 3x3 grid, folded sideways."""
-    _, side, _, width = maps.shape
-    rows, third, quarter = maps.reshape(side, side * width), (side + 1) // 3, (side + 1) // 4
-    tops, bottoms = (0, quarter, 0, third, side - third), (side, side - quarter, third, side - third, side)
-    out, columns = np.zeros((8, width), np.float32), np.empty(side * width, np.uint16)
-    for band in range(5 if count > 2 else count):
-        columns[:] = 0
-        for row in rows[tops[band] : bottoms[band]]:
-            for i in range(side * width):
-                columns[i] += row[i]
-        for x in range(side):
-            if band < 2:
-                region, across = band, bottoms[band] - tops[band]
-            elif third <= x < side - third:
-                region, across = 2 * band - 2, side - 2 * third
-            else:
-                region, across = 2 * band - 1, 2 * third
-            if band != 1 or quarter <= x < side - quarter:
-                sums, column, share = (
-                    out[region],
-                    columns[x * width :],
-                    np.float32(1 / (across * (bottoms[band] - tops[band]))),
-                )
-                for c in range(width):
-                    sums[c] += column[c] * share
-    return out[:count].ravel()
+def _means(maps: np.ndarray, margin: int) -> np.ndarray:
+    """Every channel's mean inside a margin, for a square of up to 256 positions a side."""
+    side, width = maps.shape[1] - 2 * margin, maps.shape[3]
+    columns, out = np.zeros(side * width, np.uint16), np.zeros(width, np.float32)
+    for y in range(margin, margin + side):
+        row = maps[0, y, margin : margin + side].ravel()
+        for i in range(side * width):
+            columns[i] += row[i]
+    for column in columns.reshape(side, width):
+        for c in range(width):
+            out[c] += column[c]
+    return out / np.float32(side * side)
 
 
 def by_region(maps: Sequence[np.ndarray]) -> np.ndarray:
-    """The later a map, the more it matters where its evidence lies: a face and its background go wrong differently."""
-    return np.concatenate(
-        [_regions(each, 8 if at >= GRID_FROM else 2 if at >= CENTRE_FROM else 1) for at, each in enumerate(maps)]
-    )
+    """Means of every map, then of the later maps' centres: a face and its background go wrong differently."""
+    centres = [_means(each, (each.shape[1] + 1) // 4) for each in maps[CENTRE_FROM:]]
+    return np.concatenate([*(_means(each, 0) for each in maps), *centres])

@@ -10,8 +10,7 @@ import numpy as np
 from .base import Arrays, Head, Score, Support, softmax
 
 LOGIT, STRANGENESS, METRIC = 0, 1, 2  # where a vector's parts start
-CLEAR = -1.5  # the logit below which an image is called real: a p_fake of 0.18
-_COPY_WEIGHT = 0.5
+_COPY_WEIGHT = 0.3
 _BIAS_PRIOR = 0.5  # standard deviation, in logits
 _MAX_FOLDS = 20
 _SUSPECT = -1.0  # held-out logit, on the side of the example's label
@@ -44,7 +43,7 @@ class Bayes(Head):
     def thresholds(self, false_alarm_rate: float) -> tuple[float, float]:
         """From the logits that real images of held-out sources got."""
         rates, logits = self.arrays["alarms"]
-        return CLEAR, max(0.0, float(np.interp(false_alarm_rate, rates, logits)))
+        return float(self.arrays["clear"]), max(0.0, float(np.interp(false_alarm_rate, rates, logits)))
 
 
 def solve(x: np.ndarray, prior: np.ndarray, fake: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -68,8 +67,8 @@ def solve(x: np.ndarray, prior: np.ndarray, fake: np.ndarray, weights: np.ndarra
 
 
 def signature(vectors: np.ndarray, arrays: Arrays) -> np.ndarray:
-    """The direction in which an image lies from the average fake. Fine detail counts for more than in detection."""
-    return _unit((vectors[..., METRIC:] - arrays["centre"]) * arrays["emphasis"])
+    """The direction in which an image lies from the average fake."""
+    return _unit(vectors[..., METRIC:] - arrays["centre"])
 
 
 def _unit(x: np.ndarray) -> np.ndarray:
@@ -110,7 +109,7 @@ def fit(support: Support, built_in: Arrays, validate: bool = True) -> Arrays:
         "held_out": held_out,
         "suspects": suspects,
     }
-    arrays |= {name: built_in[f"enrolled_{name}"] for name in ("floor", "slope", "alarms")}
+    arrays |= {name: built_in[f"enrolled_{name}"] for name in ("floor", "slope", "clear", "alarms")}
     arrays["strangest"] = np.maximum(built_in["strangest"], 1.25 * support.vectors[..., STRANGENESS].max())
     if generators := support.generators:
         sizes = support.members(generators).sum(1)

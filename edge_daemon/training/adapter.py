@@ -82,7 +82,8 @@ def meta_train(
         return np.stack([rng.choice(members[source], _SHOTS + _QUERIES, replace=False) for source in pair])
 
     def losses(rows: np.ndarray) -> torch.Tensor:
-        return torch.stack([prototypical_loss(each[:, :_SHOTS], each[:, _SHOTS:]) for each in model(z[rows])]).mean()
+        embeddings = model(z[rows])
+        return prototypical_loss(embeddings[:, :, :_SHOTS], embeddings[:, :, _SHOTS:])
 
     torch.manual_seed(run.seed)
     model, rng = ResidualNorm(x.shape[1]).to(run.device), np.random.default_rng(run.seed)

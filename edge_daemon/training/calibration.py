@@ -14,13 +14,15 @@ from .projection import Arrays
 
 RATES = np.array([0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
 _FLOOR = 2.5  # enrolment may lower an image's zero-shot logit by this much, and no more: that would be forgetting
+# Logits below which the verdict is real. With nothing enrolled it takes more, since an unknown generator can look real.
+_CLEAR, _ENROLLED_CLEAR = -1.8, -1.5
 _SHOTS, _EPISODES = 10, 4
 _NAMED = 0.9  # share of a generator's images that should be near enough to be named
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    vectors: np.ndarray  # (images, views, width): as found, the enrolment's copies, and last after a random history
+    vectors: np.ndarray  # (images, views, width): as found, the enrolment's copies, retouched, after a usual history
     labels: np.ndarray
     sources: np.ndarray
     groups: np.ndarray
@@ -51,18 +53,17 @@ class HeldOut:
                     rows, own = drawn[0] + drawn[1], np.isin(self.sources, [real, source])
                     unused = ~np.isin(self.groups, self.groups[rows])
                     if len(set(self.fake[own & unused])) == 2:
-                        yield Support(self.vectors[rows, :-1], self.labels[rows].tolist()), own & unused, ~own & unused
+                        yield Support(self.vectors[rows, :-2], self.labels[rows].tolist()), own & unused, ~own & unused
 
 
-def zero_shot_line(held: HeldOut) -> tuple[float, float]:
+def zero_shot_line(held: HeldOut) -> np.ndarray:
     """The slope and offset that make a logit of the adapter's raw score."""
-    model = LogisticRegression(C=10, class_weight="balanced").fit(
-        held.asked[..., bayes.LOGIT].reshape(-1, 1), held.fake.repeat(2)
-    )
-    return max(float(model.coef_[0, 0]), 0.1), float(model.intercept_[0])
+    scores = held.asked[..., bayes.LOGIT].reshape(-1, 1)
+    model = LogisticRegression(C=10, class_weight="balanced").fit(scores, held.fake.repeat(2))
+    return np.array([max(model.coef_[0, 0], 0.01), model.intercept_[0]], np.float32)
 
 
-def built_in(vectors: np.ndarray, labels: Sequence[str], emphasis: np.ndarray) -> Arrays:
+def built_in(vectors: np.ndarray, labels: Sequence[str]) -> Arrays:
     """The zero-shot head over the training images' vectors, before it is calibrated."""
     support, weights = Support(vectors, labels), np.zeros(vectors.shape[-1], np.float32)
     weights[bayes.LOGIT] = 1
@@ -77,7 +78,7 @@ def built_in(vectors: np.ndarray, labels: Sequence[str], emphasis: np.ndarray) -
         "held_out": np.empty(0),
         "weights": weights,
     }
-    head |= {"centre": centre, "emphasis": emphasis}
+    head |= {"centre": centre}
     numbers = {
         "bias": 0,
         "floor": 0,
@@ -87,7 +88,7 @@ def built_in(vectors: np.ndarray, labels: Sequence[str], emphasis: np.ndarray) -
         "enrolled_likeness": 0,
         "enrolled_alarms": 0,
     }
-    numbers |= {"strangest": np.inf, "sharpness": 10}
+    numbers |= {"strangest": np.inf, "sharpness": 10, "clear": _CLEAR, "enrolled_clear": _ENROLLED_CLEAR}
     return (
         head
         | {name: np.array(value, float) for name, value in numbers.items()}
@@ -125,8 +126,9 @@ def constants(held: HeldOut, head: Arrays, seed: int) -> Arrays:
     right = np.searchsorted(head["generators"], held.labels[known]).repeat(2)
     candidates = np.geomspace(3, 60, 40)
     losses = [np.mean(np.log(np.exp(c * alike).sum(1)) - c * alike[np.arange(len(right)), right]) for c in candidates]
+    conditions = held.vectors[~held.fake][:, [0, -2, -1], bayes.LOGIT]  # a rate must hold for the worst of them
     return {
-        "alarms": np.stack([RATES, np.quantile(held.asked[~held.fake, :, bayes.LOGIT], 1 - RATES)]),
+        "alarms": np.stack([RATES, np.quantile(conditions, 1 - RATES, 0).max(1)]),
         "enrolled_alarms": np.stack([RATES, slope * np.quantile(np.concatenate(reals), 1 - RATES)]),
         "enrolled_slope": np.array(slope),
         "enrolled_likeness": np.quantile(np.concatenate(likeness), 1 - _NAMED),

@@ -7,7 +7,7 @@ The model that is written then sees everything, and inherits those.
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -23,24 +23,40 @@ from ..features.blocks import NAMES, Blocks
 from ..features.layout import SCENE_SIDE, TILES
 from ..folders import Item
 from ..store import arrays
-from . import calibration, decoders, export, finetune, projection, teacher
+from . import calibration, decoders, detail, episodes, export, projection
 from . import samples as sampling
 from .loop import Run
-from .projection import Arrays, Shape
+from .networks import ResNet, pretrained
+from .projection import Arrays, Rows, Shape
 from .samples import Sample
 
 log = logging.getLogger(__name__)
 
 _HELD_GROUPS, _HELD_A_SOURCE = 0.18, 80
-_RETOUCHED = (0, 0.3, 0.6)  # of the three histories from which the adapter learns, beside the image as found
+_RETOUCHED = (0.3, 0, 0, 0, 0.3, 0.6)  # the odds of it in each history from which the adapter learns
+_UNTOUCHED = 2  # views before those
+_NETWORKS = ("scene.onnx", "detail.onnx")
+
+Variants = Callable[[Sample, np.random.Generator], list[np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int  # of the trunk; the detail network takes three times as many
+    steps: int  # of the detail network; the adapter takes a third as many
     twins: int  # reconstructions by each decoder
-    teacher: bool
     hold_out: tuple[str, ...]
+
+
+def _training_views(sample: Sample, rng: np.random.Generator) -> list[np.ndarray]:
+    rgb = sample.native if sample.twin else sampling.picture(sample.item)
+    histories = [sampling.history(rgb, rng, odds) for odds in _RETOUCHED[: 1 if sample.twin else None]]
+    return [rgb, rgb[:, ::-1] if sample.twin else sampling.reframe(rgb, rng), *histories]
+
+
+def _held_out_views(sample: Sample, rng: np.random.Generator) -> list[np.ndarray]:
+    rgb = sampling.picture(sample.item)
+    usual, retouched = sampling.history(rgb, rng, 0.15), sampling.history(rgb, rng, 1)
+    return [rgb, *copies(rgb), retouched, usual]
 
 
 class Stage:
@@ -49,159 +65,106 @@ class Stage:
     def __init__(self, samples: Sequence[Sample], folder: Path, run: Run) -> None:
         self.samples, self.folder, self.run = samples, folder, run
 
-    def networks(self, twins: Path, tokens: Callable[[], dict], stock: Path, steps: int) -> dict[str, bytes]:
-        files = [self.folder / f"{name}.onnx" for name in ("scene", "detail")]
-        if not files[1].exists():
-            every = [*self.samples, *sampling.twins(self.samples, twins)]
-            scene = finetune.scene(every, tokens(), stock, steps, self.run, self.folder / "scene.pt")
-            detail = finetune.detail(every, 3 * steps, self.run, self.folder / "detail.pt")
-            typical = [sample.native for sample in self.samples[:: len(self.samples) // 100 + 1]]
-            if self.run.rank == 0:
-                files[0].write_bytes(
-                    export.to_onnx(scene, export.scene_maps, [views.square(x, SCENE_SIDE)[None] for x in typical])
-                )
-                model = export.to_onnx(
-                    detail, export.detail_maps, [views.residuals(views.tiles(x, TILES)) for x in typical]
-                )
-                (partial := self.folder / "partial").write_bytes(model)
-                partial.replace(files[1])
-        return {file.name: file.read_bytes() for file in files if self.run.rank == 0}
+    def train_networks(self, stock: Path, steps: int) -> None:
+        """The trunk keeps its stock weights: tuned, it did no better on held-out sources."""
+        net = detail.train(self.samples, steps, self.run, self.folder / "detail.pt")
+        if self.run.rank == 0:
+            typical = [sample.native for sample in self.samples[:: len(self.samples) // 150 + 1] if not sample.twin]
+            scenes = [views.square(rgb, SCENE_SIDE)[None] for rgb in typical]
+            tiles = [views.residuals(views.tiles(rgb, TILES)) for rgb in typical]
+            (self.folder / "scene.onnx").write_bytes(
+                export.to_onnx(pretrained(ResNet(), stock), export.scene_maps, scenes)
+            )
+            (self.folder / "detail.onnx").write_bytes(export.to_onnx(net, export.detail_maps, tiles))
 
-    def features(
-        self,
-        name: str,
-        samples: Sequence[Sample],
-        variants: Callable[[np.ndarray, np.random.Generator], list[np.ndarray]],
-    ) -> list[np.ndarray]:
-        """A (samples, variants, width) array for each block."""
+    def networks(self) -> dict[str, bytes]:
+        return {name: (self.folder / name).read_bytes() for name in _NETWORKS}
+
+    def features(self, name: str, samples: Sequence[Sample], variants: Variants) -> Arrays:
+        """A row for each variant of each sample: its blocks, the sample's number, its own number and its kind."""
         if not (file := self.folder / f"{name}.npz").exists():
-            blocks, rows = Blocks(*((self.folder / f"{each}.onnx").read_bytes() for each in ("scene", "detail"))), []
-            for sample in tqdm(samples, f"{name} features", unit="image", disable=None):
-                rng = np.random.default_rng([self.run.seed, int(sample.key, 16)])
-                each = [blocks(rgb, faces.find(rgb)) for rgb in variants(sampling.picture(sample.item), rng)]
-                rows.append([np.array(block, np.float16) for block in zip(*each, strict=True)])
-            np.savez(self.folder / "partial.npz", *map(np.array, zip(*rows, strict=True)))
-            (self.folder / "partial.npz").replace(file)
-        return list(arrays.unpack(file.read_bytes()).values())
+            blocks, rows = Blocks(*self.networks().values()), []
+            for number, sample in enumerate(tqdm(samples, f"{name} features", unit="image", disable=None)):
+                each = variants(sample, np.random.default_rng([self.run.seed, int(sample.key, 16)]))
+                boxes = [faces.find(rgb) for rgb in each]
+                for view, rgb in enumerate(each):
+                    kind = -1 if sample.twin else episodes.kind(any(boxes), min(rgb.shape[:2]), view >= _UNTOUCHED)
+                    rows.append([*(x.astype(np.float16) for x in blocks(rgb, boxes[view])), number, view, kind])
+            columns = zip((*NAMES, "sample", "view", "kind"), map(np.array, zip(*rows, strict=True)), strict=True)
+            (partial := self.folder / "partial").write_bytes(arrays.pack(dict(columns)))
+            partial.replace(file)
+        return arrays.unpack(file.read_bytes())
 
     def adapter(self, shape: Shape) -> tuple[Arrays, Arrays]:
         """The adapter, and the zero-shot head over its outputs. Neither is calibrated yet."""
-        blocks = self.features(
-            "training", self.samples, lambda rgb, rng: [rgb, *(sampling.history(rgb, rng, p) for p in _RETOUCHED)]
-        )
-        count = blocks[0].shape[1]
-        fake, sources = (
-            np.repeat(column, count) for column in zip(*((s.fake, s.item.source) for s in self.samples), strict=True)
-        )
-        weights = np.repeat(sampling.balanced(self.samples), count) / count
-        fitted = projection.fit(
-            [block.reshape(len(fake), -1) for block in blocks], fake, sources, weights, shape, self.run.seed
-        )
-        vectors = adapted(fitted, [block[:, :2] for block in blocks])
-        return fitted, calibration.built_in(
-            vectors, [sample.item.label for sample in self.samples], fitted.pop("emphasis")
-        )
+        found = self.features("training", self.samples, _training_views)
+        blocks, owners = [found[name] for name in NAMES], found["sample"]
+        labels, sources = np.array([(sample.item.label, sample.item.source) for sample in self.samples])[owners].T
+        weights = sampling.balanced(self.samples)[owners]
+        rows = Rows(blocks, labels, sources, found["kind"], found["view"] < _UNTOUCHED, weights)
+        fitted = projection.fit(rows, shape, replace(self.run, world=1))
+        vectors = adapted(fitted, [block[np.isin(found["view"], [0, _UNTOUCHED])] for block in blocks], 2)
+        return fitted, calibration.built_in(vectors, labels[found["view"] == 0].tolist())
 
     def held_out(self, samples: Sequence[Sample], adapter: Arrays) -> calibration.HeldOut:
-        blocks = self.features(
-            "held-out", samples, lambda rgb, rng: [rgb, *copies(rgb), sampling.history(rgb, rng, 0.15)]
-        )
-        columns = zip(*((s.item.label, s.item.source, s.item.group) for s in samples), strict=True)
-        return calibration.HeldOut(adapted(adapter, blocks), *map(np.array, columns))
+        found = self.features("held-out", samples, _held_out_views)
+        vectors = adapted(adapter, [found[name] for name in NAMES], found["view"].max() + 1)
+        return calibration.HeldOut(vectors, *np.array([(s.item.label, s.item.source, s.item.group) for s in samples]).T)
 
 
-def adapted(fitted: Arrays, blocks: Sequence[np.ndarray]) -> np.ndarray:
+def adapted(fitted: Arrays, blocks: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """(images, views, width), from rows of `count` views an image."""
     adapter = Adapter(fitted)
-    return np.array(
-        [
-            [adapter([np.asarray(x, np.float32) for x in view]) for view in zip(*image, strict=True)]
-            for image in zip(*blocks, strict=True)
-        ]
-    )
+    vectors = np.array([adapter([x.astype(np.float32) for x in row]) for row in zip(*blocks, strict=True)])
+    return vectors.reshape(-1, count, vectors.shape[1])
 
 
-def _calibrated(adapter: Arrays, line: tuple[float, float]) -> Arrays:
-    return adapter | {"heights": adapter["heights"] * np.float32(line[0]), "offset": np.array(line[1], np.float32)}
-
-
-def rehearse(
-    stage: Stage, held: Sequence[Sample], shape: Shape
-) -> tuple[tuple[float, float], Arrays, dict[str, float]]:
-    """The zero-shot line, the head's constants, and the held-out figures."""
+def rehearse(stage: Stage, held: Sequence[Sample], shape: Shape) -> tuple[Arrays, Arrays, dict[str, float]]:
+    """The adapter's calibration, the head's constants, and the held-out figures."""
     adapter, head = stage.adapter(shape)
-    line = calibration.zero_shot_line(stage.held_out(held, adapter))
-    held_out = stage.held_out(held, _calibrated(adapter, line))
-    return (
-        line,
-        calibration.constants(held_out, head, stage.run.seed),
-        calibration.figures(held_out, head, stage.run.seed),
-    )
-
-
-def without(shape: Shape, names: Iterable[str]) -> Shape:
-    """The shape with some blocks silenced, to see what they add."""
-    kept = np.array([name not in names for name in NAMES])
-    return replace(
-        shape, kernel_shares=tuple(shape.kernel_shares * kept), metric_shares=tuple(shape.metric_shares * kept)
-    )
+    line = {"line": calibration.zero_shot_line(stage.held_out(held, adapter))}
+    held_out, seed = stage.held_out(held, adapter | line), stage.run.seed
+    return line, calibration.constants(held_out, head, seed), calibration.figures(held_out, head, seed)
 
 
 def stages(samples: Sequence[Sample], recipe: Recipe, work: Path, run: Run) -> tuple[Stage, Stage, list[Sample]]:
     """The rehearsal, the final stage, and the held-out samples. Other images or settings get another folder."""
-    held = sampling.hold_out(samples, recipe.hold_out, _HELD_GROUPS)
-    identity = repr(
-        (recipe, run.seed, run.world, [(s.key, s.item.label, s.item.source, s.item.group) for s in samples])
-    )
-    folder, seen, kept = work / hashlib.sha256(identity.encode()).hexdigest()[:12], Counter[str](), []
+    held, twins = sampling.hold_out(samples, recipe.hold_out, _HELD_GROUPS), work / f"twins-{run.seed}-{recipe.twins}"
+    decoders.make_all([(s.key, s.item.path) for s in samples if not s.fake], recipe.twins, twins, run.seed, run.device)
+    images = [(sample.key, sample.item.label, sample.item.source, sample.item.group) for sample in samples]
+    folder = work / hashlib.sha256(repr((recipe, run.seed, run.world, images)).encode()).hexdigest()[:12]
+    seen, kept = Counter[str](), []
     for sample in (sample for sample, out in zip(samples, held, strict=True) if out):
         seen[sample.item.source] += 1
         if seen[sample.item.source] <= _HELD_A_SOURCE:
             kept.append(sample)
     trained = [sample for sample, out in zip(samples, held, strict=True) if not out]
-    return Stage(trained, folder / "rehearsal", run), Stage(samples, folder / "final", run), kept
+    rehearsal = Stage([*trained, *sampling.twins(trained, twins)], folder / "rehearsal", run)
+    return rehearsal, Stage([*samples, *sampling.twins(samples, twins)], folder / "final", run), kept
 
 
 def train(
     items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings: Settings, run: Run, ablate: bool = False
 ) -> dict:
     with run.first():
-        samples, stock = sampling.load(items, work), hub.RESNET18.pull(settings)
-        rehearsal, final, held = stages(samples, recipe, work, run)
-        twins = work / f"twins-{run.seed}-{recipe.twins}"
-        decoders.make_all(
-            [(s.key, s.item.path) for s in samples if not s.fake], recipe.twins, twins, run.seed, run.device
-        )
-
-    def tokens() -> dict:
-        with run.first():
-            grids = teacher.tokens(samples, work / "teacher", run) if recipe.teacher else []
-        return {sample.key: grid for sample, grid in zip(samples, grids, strict=False)}
-
-    log.info("rehearsing without %d of the %d images", len(samples) - len(rehearsal.samples), len(samples))
-    rehearsal.networks(twins, tokens, stock, recipe.steps)
-    log.info("training on all %d images", len(samples))
-    files = final.networks(twins, tokens, stock, recipe.steps)
+        stock = hub.RESNET18.pull(settings)
+        rehearsal, final, held = stages(sampling.load(items, work), recipe, work, run)
+    for stage in (rehearsal, final):
+        log.info("the %s stage trains on %d images", stage.folder.name, len(stage.samples))
+        stage.train_networks(stock, recipe.steps)
     if run.rank:
         return {}
-    line, constants, figures = rehearse(rehearsal, held, Shape())
-    report = {"held_out": figures} | {
-        f"without_{name}": rehearse(rehearsal, held, without(Shape(), [name]))[2] for name in NAMES if ablate
-    }
+    shape = Shape(recipe.steps // 3 + 1)
+    line, constants, figures = rehearse(rehearsal, held, shape)
+    report = {"held_out": figures}
+    for name in NAMES if ablate else ():
+        report[f"without_{name}"] = rehearse(rehearsal, held, replace(shape, without=name))[2]
 
-    adapter, head = final.adapter(Shape())
+    (adapter, head), files = final.adapter(shape), final.networks()
     head |= constants | {"least_likeness": np.full(len(head["generators"]), constants["built_in_likeness"])}
-    cost = sum(map(graphs.multiply_adds, files.values())) + sum(
-        each.size for name, each in adapter.items() if name.endswith("_levels")
-    )
-    files |= {"adapter.npz": arrays.pack(_calibrated(adapter, line)), "head.npz": arrays.pack(head)}
-    sources = dict(Counter(sample.item.source for sample in samples))
-    bundles.write(
-        out,
-        "edge",
-        files,
-        multiply_adds=cost,
-        recipe=asdict(recipe) | {"seed": run.seed},
-        sources=sources,
-        figures=report,
-    )
+    cost = sum(map(graphs.multiply_adds, files.values()))
+    cost += sum(each.size for name, each in adapter.items() if name.endswith("_levels"))
+    files |= {"adapter.npz": arrays.pack(adapter | line), "head.npz": arrays.pack(head)}
+    about = {"recipe": asdict(recipe) | {"seed": run.seed}, "sources": Counter(item.source for item in items)}
+    bundles.write(out, "edge", files, multiply_adds=cost, figures=report, **about)
     return report

@@ -14,22 +14,20 @@ from tqdm import tqdm
 from .. import bundles, hub
 from ..config import Settings
 from ..engines import fsd as engine
-from ..errors import BadRequest
-from ..features import graphs
+from ..features import faces, graphs
 from ..features.layout import CENTRE_FROM, SCENE_SIDE
-from ..folders import REAL, Item
+from ..folders import Item
 from ..heads import prototypes
 from ..heads.base import Support, slope
 from ..store import arrays
 from . import export
 from . import samples as sampling
-from .finetune import pretrained
-from .loop import Run, fit, prototypical_loss, warm_cosine
-from .networks import ResNet, normalise
+from .episodes import Episodes, kind
+from .loop import Run, fit, warm_cosine
+from .networks import ResNet, normalise, pretrained
 
 METADATA_IMAGES = 1024
-_WAYS, _SHOTS, _QUERIES = 3, 5, 5
-_FROZEN_VIEWS, _FROZEN_EPISODES = 3, 8  # of an image, and in a step, while the trunk is frozen
+_FROZEN_VIEWS, _FROZEN_EPISODES = 4, 8  # of an image, and in a step, while the trunk is frozen
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class Board(ResNet):
 
     def __init__(self) -> None:
         super().__init__()
-        self.hidden, self.dropout, self.fc = nn.Linear(3392, 384), nn.Dropout(0.3), nn.Linear(384, 128)
+        self.hidden, self.dropout, self.fc = nn.Linear(3392, 384), nn.Dropout(0.15), nn.Linear(384, 128)
         self.register_buffer("mean", torch.zeros(3392))
         self.register_buffer("gain", torch.ones(3392))
 
@@ -85,62 +83,40 @@ class Board(ResNet):
         return self.top(self.pool(pixels))
 
 
-class _Classes:
-    def __init__(self, items: Sequence[Item]) -> None:
-        self.labels = sorted({item.label for item in items}, key=lambda label: (label != REAL, label))
-        if self.labels[0] != REAL or len(self.labels) < 2:
-            raise BadRequest("training needs images labelled 'real', and those of at least one generator")
-        self.members = [np.flatnonzero([item.label == label for item in items]) for label in self.labels]
-        sizes = np.array([len(members) for members in self.members[1:]]) ** 0.75
-        self._odds, self.ways = sizes / sizes.sum(), min(_WAYS, len(self.labels))
-
-    def episode(self, rng: np.random.Generator) -> np.ndarray:
-        """(way, shot + query) image numbers. The real class is always one of the ways."""
-        ways = [0, *(1 + rng.choice(len(self._odds), self.ways - 1, replace=False, p=self._odds))]
-        count = _SHOTS + _QUERIES
-        return np.stack([rng.choice(self.members[way], count, replace=len(self.members[way]) < count) for way in ways])
-
-    def loss(self, embeddings: torch.Tensor) -> torch.Tensor:
-        episodes = embeddings.float().reshape(-1, self.ways, _SHOTS + _QUERIES, embeddings.shape[-1])
-        return torch.stack([prototypical_loss(episode[:, :_SHOTS], episode[:, _SHOTS:]) for episode in episodes]).mean()
-
-
-def _view(item: Item, net: Paper | Board, rng: np.random.Generator, as_found: bool = False) -> np.ndarray:
-    """Images are read as they are needed, since GenImage has over a million."""
-    rgb = sampling.picture(item)
+def _view(rgb: np.ndarray, net: Paper | Board, rng: np.random.Generator, as_found: bool = False) -> np.ndarray:
     if net.view == "square":
         return engine.view(rgb if as_found else sampling.history(rgb, rng, 0.25), net.side, net.view)
     top, left = (rng.integers(max(0, length - net.side) + 1) for length in rgb.shape[:2])
     return engine.view(rgb if as_found else rgb[top : top + net.side, left : left + net.side], net.side, net.view)
 
 
-def _train_top(net: Board, items: Sequence[Item], steps: int, run: Run, folder: Path) -> None:
+def _train_top(net: Board, items: Sequence[Item], classes: Episodes, steps: int, run: Run, folder: Path) -> None:
     rng = np.random.default_rng(run.seed)
-    some = [items[at] for members in _Classes(items).members for at in rng.permutation(members)[: 4 * METADATA_IMAGES]]
+    some = [items[at] for members in classes.members for at in rng.permutation(members)[: 4 * METADATA_IMAGES]]
     with run.first():
         if not (file := folder / "pooled.pt").exists():
-            with torch.no_grad(), run.autocast():
-                views = ([_view(item, net, rng, n == 0) for n in range(_FROZEN_VIEWS)] for item in some)
-                pooled = [
-                    net.eval().pool(run.pixels(each))
-                    for each in tqdm(views, "features", len(some), unit="image", disable=None)
-                ]
-            torch.save(torch.stack(pooled), folder / "partial")
+            pooled, kinds = [], list[int]()
+            for rgb in map(sampling.picture, tqdm(some, "features", unit="image", disable=None)):
+                views = [_view(rgb, net, rng, n == 0) for n in range(_FROZEN_VIEWS)]
+                with torch.no_grad(), run.autocast():
+                    pooled.append(net.eval().pool(run.pixels(views)))
+                kinds += [kind(any(map(faces.find, views)), min(rgb.shape[:2]), False)] * _FROZEN_VIEWS
+            torch.save([torch.cat(pooled), torch.tensor(kinds)], folder / "partial")
             (folder / "partial").replace(file)
-    features, classes = torch.load(file, map_location=run.device), _Classes(some)
-    net.mean, net.gain = features.mean((0, 1)), 1 / (features.std((0, 1)) + 0.005)
+    features, saved_kinds = torch.load(file, map_location=run.device)
+    episodes = Episodes([item.label for item in some for _ in range(_FROZEN_VIEWS)], saved_kinds.cpu().numpy())
+    net.mean, net.gain = features.mean(0), 1 / (features.std(0) + 0.005)
 
     def loss(rng: np.random.Generator) -> torch.Tensor:
-        drawn = np.ravel([classes.episode(rng) for _ in range(_FROZEN_EPISODES)])
         with run.autocast():
-            embeddings = net.top(features[drawn, rng.integers(_FROZEN_VIEWS, size=len(drawn))])
-        return classes.loss(embeddings)
+            embeddings = net.top(features[episodes.draw(rng, _FROZEN_EPISODES)])
+        return episodes.loss(embeddings)
 
     optimizer = torch.optim.AdamW([*net.hidden.parameters(), *net.fc.parameters()], 5e-4, weight_decay=0.5, fused=True)
     fit("top", net, loss, warm_cosine(optimizer, steps), steps, run, folder / "top.pt")
 
 
-def _metadata(model: bytes, items: Sequence[Item], classes: _Classes, seed: int) -> bytes:
+def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, seed: int) -> bytes:
     embed: Callable[..., np.ndarray] = engine.Fsd(model, "the trained model").embed
     chosen = [
         items[at]
@@ -158,7 +134,7 @@ def _metadata(model: bytes, items: Sequence[Item], classes: _Classes, seed: int)
 
 
 def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings: Settings, run: Run) -> None:
-    classes, net = _Classes(items), Board() if recipe.backbone == "board" else Paper()
+    classes, net = Episodes([item.label for item in items]), Board() if recipe.backbone == "board" else Paper()
     identity = repr(
         (recipe, run.seed, run.world, [(item.group, item.label, item.path.stat().st_size) for item in items])
     )
@@ -166,10 +142,11 @@ def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings
         run.place(pretrained(net, net.stock.pull(settings)))
         (folder := work / hashlib.sha256(identity.encode()).hexdigest()[:12]).mkdir(parents=True, exist_ok=True)
     if isinstance(net, Board):
-        _train_top(net, items, recipe.frozen_steps, run, folder)
+        _train_top(net, items, classes, recipe.frozen_steps, run, folder)
 
     def loss(rng: np.random.Generator) -> torch.Tensor:
-        pixels = run.pixels([_view(items[at], net, rng) for at in classes.episode(rng).ravel()])
+        """Images are read as they are needed, since GenImage has over a million."""
+        pixels = run.pixels([_view(sampling.picture(items[at]), net, rng) for at in classes.draw(rng)])
         with run.autocast():
             embeddings = net.embed(pixels)
         return classes.loss(embeddings)
@@ -183,7 +160,7 @@ def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings
 
     rng, build = np.random.default_rng(run.seed), partial(graphs.embedding, side=net.side)
     typical = [
-        np.float32(_view(item, net, rng, True).transpose(2, 0, 1)[None] / 255)
+        np.float32(_view(sampling.picture(item), net, rng, True).transpose(2, 0, 1)[None] / 255)
         for item in items[:: len(items) // 60 + 1]
     ]
     model = export.to_onnx(

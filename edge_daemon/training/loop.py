@@ -110,10 +110,9 @@ def warm_cosine(optimizer: torch.optim.Optimizer, steps: int) -> torch.optim.lr_
 
 
 def prototypical_loss(support: torch.Tensor, query: torch.Tensor) -> torch.Tensor:
-    """Cross-entropy of a softmax over negative squared distances to the class means. Inputs are (way, shot, width)."""
-    distances = (query.flatten(0, 1)[:, None] - support.mean(1)[None]).square().sum(-1)
-    truth = torch.arange(len(query), device=query.device).repeat_interleave(query.shape[1])
-    return nn.functional.cross_entropy(-distances, truth)
+    """Cross-entropy of a softmax over negative squared distances to class means: (episode, way, shot, width)."""
+    distances = (query[:, :, :, None] - support.mean(2)[:, None, None]).square().sum(-1)
+    return -(-distances).log_softmax(-1).diagonal(dim1=1, dim2=3).mean()
 
 
 def _average_gradients(model: nn.Module, world: int) -> None:

@@ -1,6 +1,9 @@
 """The networks in torch, with timm's parameter names. `features.graphs` writes the same ones as ONNX."""
 
+from pathlib import Path
+
 import torch
+from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional as F
 
@@ -70,6 +73,13 @@ class Detail(nn.Module):
         for conv, norm in zip(self.convs, self.norms, strict=True):
             maps.append(F.relu(norm(conv(maps[-1])), inplace=True))
         return maps[1:]
+
+
+def pretrained(network: ResNet, file: Path) -> ResNet:
+    """With ImageNet's weights, in all the layers that it shares with that classifier."""
+    weights = {name: each for name, each in load_file(file).items() if not name.startswith("fc.")}
+    network.load_state_dict(weights, strict=False)
+    return network
 
 
 def normalise(pixels: torch.Tensor) -> torch.Tensor:

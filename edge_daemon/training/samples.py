@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
@@ -18,7 +17,6 @@ from ..folders import REAL, Item
 from ..imaging import decode, degrade
 
 _KEPT = 1024  # native pixels kept a side
-_OVERVIEW = 384  # short side of the copy that shows the whole picture
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,6 @@ class Sample:
     item: Item
     key: str
     native: np.ndarray
-    overview: np.ndarray
     twin: bool = False  # a crop, or its reconstruction by a decoder
 
     @property
@@ -37,20 +34,20 @@ class Sample:
 def load(items: Sequence[Item], folder: Path) -> list[Sample]:
     """Decode the images into one file in `folder` and map it, so that the set may be larger than memory."""
     keys = [hashlib.sha256(item.path.read_bytes()).hexdigest()[:16] for item in items]
-    pixels = folder / f"pixels-{hashlib.sha256(''.join(keys).encode()).hexdigest()[:12]}.bin"
+    pixels = folder / f"native-{hashlib.sha256(''.join(keys).encode()).hexdigest()[:12]}.bin"
     if not (index := pixels.with_suffix(".npy")).exists():
         folder.mkdir(parents=True, exist_ok=True)
         shapes = []
         with pixels.open("wb") as file:
             for item in tqdm(items, "decoding", unit="image", disable=None):
-                for view in _views(item):
-                    file.write(view.tobytes())
-                    shapes.append(view.shape)
+                native = views.centre(views.at_least(picture(item), 2 * TILE), _KEPT)
+                file.write(native.tobytes())
+                shapes.append(native.shape)
         np.save(index, shapes)
     shapes = np.load(index)
     parts = np.split(np.asarray(np.memmap(pixels, mode="r")), np.cumsum(np.prod(shapes, axis=1))[:-1])
     arrays = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-    return [Sample(*fields) for fields in zip(items, keys, arrays[::2], arrays[1::2], strict=True)]
+    return [Sample(*fields) for fields in zip(items, keys, arrays, strict=True)]
 
 
 def picture(item: Item) -> np.ndarray:
@@ -78,12 +75,6 @@ def hold_out(samples: Sequence[Sample], named: Sequence[str], share: float) -> n
     return held
 
 
-def _views(item: Item) -> tuple[np.ndarray, np.ndarray]:
-    rgb = np.ascontiguousarray(views.at_least(picture(item), 2 * TILE))
-    scale = min(1, _OVERVIEW / min(rgb.shape[:2]))
-    return views.centre(rgb, _KEPT), cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-
-
 def twins(samples: Sequence[Sample], folder: Path) -> list[Sample]:
     """The pairs that `decoders.make_twins` wrote for these samples. Both halves stay in their photo's group."""
     parents, found = {sample.key: sample for sample in samples}, []
@@ -92,7 +83,7 @@ def twins(samples: Sequence[Sample], folder: Path) -> list[Sample]:
             halves = np.hsplit(np.asarray(Image.open(file)), 2)
             for label, half in zip((REAL, file.parent.name), map(np.ascontiguousarray, halves), strict=True):
                 item = replace(parent.item, label=label, source=f"{file.parent.name}/{label}")
-                found.append(Sample(item, parent.key, half, half, twin=True))
+                found.append(Sample(item, parent.key, half, twin=True))
     return found
 
 
@@ -104,43 +95,18 @@ def balanced(samples: Sequence[Sample]) -> np.ndarray:
     return weights / np.where(fake, weights[fake].sum(), weights[~fake].sum()) / 2
 
 
-def _corner(rgb: np.ndarray, height: int, width: int, rng: np.random.Generator) -> tuple[int, int]:
-    return int((rgb.shape[0] - height + 1) * rng.beta(1.5, 1.5)), int((rgb.shape[1] - width + 1) * rng.beta(1.5, 1.5))
-
-
 def _crop(rgb: np.ndarray, height: int, width: int, rng: np.random.Generator) -> np.ndarray:
-    top, left = _corner(rgb, height, width, rng)
+    top, left = (
+        int((rgb.shape[0] - height + 1) * rng.beta(1.5, 1.5)),
+        int((rgb.shape[1] - width + 1) * rng.beta(1.5, 1.5)),
+    )
     return np.ascontiguousarray(rgb[top : top + height, left : left + width])
 
 
-def _recolour(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    saturation = 0 if rng.random() < 0.04 else rng.uniform(0.7, 1.25)
-    mix = saturation * np.eye(3) + (1 - saturation) * np.array([0.3, 0.59, 0.11])
-    gains = rng.uniform(0.8, 1.15) * rng.uniform(0.95, 1.05, (3, 1))
-    return cv2.transform(rgb, np.hstack([mix * gains, np.full((3, 1), rng.uniform(-12, 12))]))
-
-
-def scene_crop(sample: Sample, side: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A part of the picture at about the scale of the trunk's view, after a random history.
-
-    With it comes its place in the picture: the affine map between their coordinates, each from -1 to 1.
-    """
-    short = min(sample.overview.shape[:2])
-    extent = rng.uniform(0.8, 1) if sample.twin else rng.uniform(0.4, 0.85)
-    height, width = (min(short, round(short * extent * stretch)) for stretch in rng.uniform(0.93, 1.07, 2))
-    top, left = _corner(sample.overview, height, width, rng)
-    rgb = np.ascontiguousarray(sample.overview[top : top + height, left : left + width])
-    if rng.random() < 0.7:
-        between = round(rng.uniform(side, max(side, height)))
-        rgb = degrade.resize(rgb, between, between, rng)
-    if rng.random() < 0.6:
-        rgb = _recolour(rgb, rng)
-    (rows, columns, _), mirror = sample.overview.shape, int(rng.choice([-1, 1]))
-    place = [
-        [mirror * width / columns, 0, (2 * left + width) / columns - 1],
-        [0, height / rows, (2 * top + height) / rows - 1],
-    ]
-    return views.resize(degrade.wear(rgb, rng), side, side)[:, ::mirror], np.asarray(place, np.float32)
+def reframe(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Most of the picture, mirrored, with its pixels untouched."""
+    height, width = (round(length * rng.uniform(0.85, 1)) for length in rgb.shape[:2])
+    return _crop(rgb[:, ::-1], height, width, rng)
 
 
 def detail_crop(sample: Sample, side: int, rng: np.random.Generator) -> np.ndarray:
