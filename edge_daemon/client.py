@@ -83,7 +83,7 @@ class _Connection:
         return True
 
     def _forget_events(self) -> None:
-        while self._events.events & zmq.POLLIN:  # type: ignore[arg-type]
+        while self._events.events & zmq.POLLIN:  # type: ignore[arg-type,operator]
             self._events.recv_multipart()
 
     def close(self) -> None:

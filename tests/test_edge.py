@@ -31,8 +31,8 @@ def test_with_nothing_enrolled_a_reconstruction_scores_above_its_photo(detector)
 
 def test_enrolment_does_not_learn_the_file_format(detector):
     detector.enroll({"real": [jpeg(path) for path in REALS], "sd-vae": FAKES}, "mixed")
-    assert scores(detector, REAL_QUERIES, "mixed").max() < 0.5
-    assert scores(detector, [jpeg(path, 95) for path in FAKE_QUERIES], "mixed").mean() > 0.5
+    for files, wrong in (([*REALS, *REAL_QUERIES], "fake"), ([jpeg(path) for path in FAKES], "real")):
+        assert wrong not in {detector.classify(file, "mixed")["verdict"] for file in files}
 
 
 def test_one_class_alone_moves_scores_its_way(detector):

@@ -144,7 +144,8 @@ def test_thin_evidence_is_unsure(detector, image, reason):
 
 
 def test_a_letterbox_changes_nothing_but_the_faces_places(detector):
-    plain, boxed = (detector.classify(saved(each)) for each in (PHOTO, ImageOps.expand(PHOTO, (0, 90))))
+    portrait = photo().crop((120, 10, 330, 220))
+    plain, boxed = (detector.classify(saved(each)) for each in (portrait, ImageOps.expand(portrait, (0, 90))))
     assert boxed["p_fake"] == plain["p_fake"]
     assert boxed["faces"][0]["box"][1] == plain["faces"][0]["box"][1] + 90
 

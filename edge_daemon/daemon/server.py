@@ -144,11 +144,11 @@ class Server:
 
     def _send(self, socket: zmq.Socket, envelope: list[bytes], reply: Reply) -> None:
         files: list[bytes] = reply.pop("frames", [])
-        *first, last = [*envelope, protocol.encode(reply), *files]
+        parts = [*envelope, protocol.encode(reply), *files]
         try:
-            for part in first:
+            for part in parts[:-1]:
                 socket.send(part, _MORE, copy=not files)
-            socket.send(last, _NO_WAIT)
+            socket.send(parts[-1], _NO_WAIT)
         except zmq.ZMQError:  # the client has gone, or has stopped reading
             self._metrics.events["dropped_replies"] += 1
 

@@ -30,7 +30,7 @@ def pack(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
 
 class Adapter:
     """A hidden layer embeds the standardised blocks. The logit compares the distances from there to the real
-    prototype and to the nearest generator's. The metric, in which examples are enrolled, is that embedding and a
+    prototype and to the generators'. The metric, in which examples are enrolled, is that embedding and a
     whitening of each block, which keeps what no training generator showed. One matrix a block computes both."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -56,7 +56,7 @@ class Adapter:
         embedding = self._times("embedding", active) - arrays["centre"]
         nearness = arrays["prototypes"] @ embedding + arrays["offsets"]
         slope, offset = arrays["line"]
-        logit = slope * (nearness[1:].max() - nearness[0]) + offset
+        logit = slope * (np.logaddexp.reduce(nearness[1:]) - nearness[0]) + offset
         return np.concatenate([[logit, strangeness], embedding, *(part[hidden:] for part in parts)], dtype=np.float32)
 
     def _times(self, name: str, x: np.ndarray) -> np.ndarray:

@@ -14,8 +14,7 @@ from .projection import Arrays
 
 RATES = np.array([0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
 _FLOOR = 2.5  # enrolment may lower an image's zero-shot logit by this much, and no more: that would be forgetting
-# Logits below which the verdict is real. With nothing enrolled it takes more, since an unknown generator can look real.
-_CLEAR, _ENROLLED_CLEAR = -1.8, -1.5
+_CLEAR, _ENROLLED_CLEAR = -1.3, -1.5  # logits below which the verdict is real
 _SHOTS, _EPISODES = 10, 4
 _NAMED = 0.9  # share of a generator's images that should be near enough to be named
 

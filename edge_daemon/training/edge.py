@@ -32,7 +32,7 @@ from .samples import Sample
 
 log = logging.getLogger(__name__)
 
-_HELD_GROUPS, _HELD_A_SOURCE = 0.18, 80
+_HELD_A_SOURCE = 80
 _RETOUCHED = (0.3, 0, 0, 0, 0.3, 0.6)  # the odds of it in each history from which the adapter learns
 _UNTOUCHED = 2  # views before those
 _NETWORKS = ("scene.onnx", "detail.onnx")
@@ -129,7 +129,8 @@ def rehearse(stage: Stage, held: Sequence[Sample], shape: Shape) -> tuple[Arrays
 
 def stages(samples: Sequence[Sample], recipe: Recipe, work: Path, run: Run) -> tuple[Stage, Stage, list[Sample]]:
     """The rehearsal, the final stage, and the held-out samples. Other images or settings get another folder."""
-    held, twins = sampling.hold_out(samples, recipe.hold_out, _HELD_GROUPS), work / f"twins-{run.seed}-{recipe.twins}"
+    held = sampling.hold_out([sample.item for sample in samples], recipe.hold_out)
+    twins = work / f"twins-{run.seed}-{recipe.twins}"
     decoders.make_all([(s.key, s.item.path) for s in samples if not s.fake], recipe.twins, twins, run.seed, run.device)
     images = [(sample.key, sample.item.label, sample.item.source, sample.item.group) for sample in samples]
     folder = work / hashlib.sha256(repr((recipe, run.seed, run.world, images)).encode()).hexdigest()[:12]

@@ -16,18 +16,18 @@ from ..config import Settings
 from ..engines import fsd as engine
 from ..features import faces, graphs
 from ..features.layout import CENTRE_FROM, SCENE_SIDE
-from ..folders import Item
+from ..folders import REAL, Item
 from ..heads import prototypes
 from ..heads.base import Support, slope
 from ..store import arrays
-from . import export
+from . import embedding, export
 from . import samples as sampling
 from .episodes import Episodes, kind
-from .loop import Run, fit, warm_cosine
+from .loop import Run, fit
 from .networks import ResNet, normalise, pretrained
 
 METADATA_IMAGES = 1024
-_FROZEN_VIEWS, _FROZEN_EPISODES = 4, 8  # of an image, and in a step, while the trunk is frozen
+_FROZEN_VIEWS = 4  # of an image, while the trunk is frozen
 
 
 @dataclass(frozen=True)
@@ -61,26 +61,21 @@ class Board(ResNet):
 
     def __init__(self) -> None:
         super().__init__()
-        self.hidden, self.dropout, self.fc = nn.Linear(3392, 384), nn.Dropout(0.15), nn.Linear(384, 128)
+        self.hidden, self.fc = nn.Linear(3392, embedding.HIDDEN), nn.Linear(embedding.HIDDEN, embedding.OUTPUTS)
         self.register_buffer("mean", torch.zeros(3392))
         self.register_buffer("gain", torch.ones(3392))
 
     def train(self, mode: bool = True) -> "Board":
         """The batch norms keep their stock statistics: an episode's thirty images come from only three classes."""
-        super().train(False)
-        self.dropout.train(mode)
-        return self
+        return super().train(False)
 
     def pool(self, pixels: torch.Tensor) -> torch.Tensor:
         maps = self(normalise(pixels))
         centres = [x[..., (m := (x.shape[-1] + 1) // 4) : -m, m:-m] for x in maps[CENTRE_FROM:]]
         return (torch.cat([x.mean((2, 3), dtype=torch.float32) for x in maps + centres], 1) + 1e-4).sqrt()
 
-    def top(self, pooled: torch.Tensor) -> torch.Tensor:
-        return self.fc(self.hidden(self.dropout((pooled - self.mean) * self.gain)).relu())
-
     def embed(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.top(self.pool(pixels))
+        return self.fc(self.hidden((self.pool(pixels) - self.mean) * self.gain).relu())
 
 
 def _view(rgb: np.ndarray, net: Paper | Board, rng: np.random.Generator, as_found: bool = False) -> np.ndarray:
@@ -90,7 +85,8 @@ def _view(rgb: np.ndarray, net: Paper | Board, rng: np.random.Generator, as_foun
     return engine.view(rgb if as_found else rgb[top : top + net.side, left : left + net.side], net.side, net.view)
 
 
-def _train_top(net: Board, items: Sequence[Item], classes: Episodes, steps: int, run: Run, folder: Path) -> None:
+def _train_top(net: Board, items: Sequence[Item], classes: Episodes, steps: int, run: Run, folder: Path) -> float:
+    """Train the layers above the frozen trunk. Returns the slope that calibrates a rehearsal without some sources."""
     rng = np.random.default_rng(run.seed)
     some = [items[at] for members in classes.members for at in rng.permutation(members)[: 4 * METADATA_IMAGES]]
     with run.first():
@@ -104,19 +100,23 @@ def _train_top(net: Board, items: Sequence[Item], classes: Episodes, steps: int,
             torch.save([torch.cat(pooled), torch.tensor(kinds)], folder / "partial")
             (folder / "partial").replace(file)
     features, saved_kinds = torch.load(file, map_location=run.device)
-    episodes = Episodes([item.label for item in some for _ in range(_FROZEN_VIEWS)], saved_kinds.cpu().numpy())
+    labels, kinds_of = np.repeat([item.label for item in some], _FROZEN_VIEWS), saved_kinds.cpu().numpy()
     net.mean, net.gain = features.mean(0), 1 / (features.std(0) + 0.005)
+    z, held = ((features - net.mean) * net.gain).cpu().numpy(), sampling.hold_out(some, ()).repeat(_FROZEN_VIEWS)
+    rehearsal, final = (
+        embedding.train([z[rows]], Episodes(labels[rows].tolist(), kinds_of[rows]), steps, run)
+        for rows in (~held, slice(None))
+    )
+    for parameter, values in zip([*net.hidden.parameters(), *net.fc.parameters()], [*final, 0], strict=True):
+        parameter.data.copy_(torch.as_tensor(values))
 
-    def loss(rng: np.random.Generator) -> torch.Tensor:
-        with run.autocast():
-            embeddings = net.top(features[episodes.draw(rng, _FROZEN_EPISODES)])
-        return episodes.loss(embeddings)
-
-    optimizer = torch.optim.AdamW([*net.hidden.parameters(), *net.fc.parameters()], 5e-4, weight_decay=0.5, fused=True)
-    fit("top", net, loss, warm_cosine(optimizer, steps), steps, run, folder / "top.pt")
+    vectors = embedding.apply(rehearsal, [z])
+    head = prototypes.fit(Support(vectors[~held, None], labels[~held].tolist()), 1.0, None)
+    scorer = prototypes.Prototypes({**head, "slope": np.array(1.0)})
+    return slope(np.array([scorer.score(vector).logit for vector in vectors[held]]), labels[held] != REAL, 1.0)
 
 
-def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, seed: int) -> bytes:
+def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, factor: float, seed: int) -> bytes:
     embed: Callable[..., np.ndarray] = engine.Fsd(model, "the trained model").embed
     chosen = [
         items[at]
@@ -126,11 +126,8 @@ def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, seed: int)
     vectors = np.array(
         [[embed(sampling.picture(item), ())] for item in tqdm(chosen, "metadata vectors", unit="image", disable=None)]
     )
-    head = prototypes.fit(support := Support(vectors, [item.label for item in chosen]), 1.0, None)
-    margins = head["held_out"] / head["slope"]  # of training images, so the slope is kept to the paper's 1 at most
-    return arrays.pack(
-        {**head, "slope": np.array(min(1.0, slope(margins, support.fake, 1.0))), "held_out": np.empty(0)}
-    )
+    head = prototypes.fit(Support(vectors, [item.label for item in chosen]), 1.0, None)
+    return arrays.pack({**head, "slope": np.array(factor), "held_out": np.empty(0)})
 
 
 def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings: Settings, run: Run) -> None:
@@ -141,8 +138,7 @@ def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings
     with run.first():
         run.place(pretrained(net, net.stock.pull(settings)))
         (folder := work / hashlib.sha256(identity.encode()).hexdigest()[:12]).mkdir(parents=True, exist_ok=True)
-    if isinstance(net, Board):
-        _train_top(net, items, classes, recipe.frozen_steps, run, folder)
+    factor = _train_top(net, items, classes, recipe.frozen_steps, run, folder) if isinstance(net, Board) else 1.0
 
     def loss(rng: np.random.Generator) -> torch.Tensor:
         """Images are read as they are needed, since GenImage has over a million."""
@@ -166,7 +162,7 @@ def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings
     model = export.to_onnx(
         net, build, [np.ascontiguousarray(x) for x in typical], quantise=isinstance(net, Board), view=net.view
     )
-    files = {"embedding.onnx": model, "metadata.npz": _metadata(model, items, classes, run.seed)}
+    files = {"embedding.onnx": model, "metadata.npz": _metadata(model, items, classes, factor, run.seed)}
     labels = {label: len(members) for label, members in zip(classes.labels, classes.members, strict=True)}
     bundles.write(
         out,

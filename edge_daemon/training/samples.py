@@ -16,6 +16,7 @@ from ..features.layout import TILE
 from ..folders import REAL, Item
 from ..imaging import decode, degrade
 
+_HELD_PERCENT = 18
 _KEPT = 1024  # native pixels kept a side
 
 
@@ -57,17 +58,14 @@ def picture(item: Item) -> np.ndarray:
         raise type(error)(f"{item.path}: {error}") from None
 
 
-def hold_out(samples: Sequence[Sample], named: Sequence[str], share: float) -> np.ndarray:
+def hold_out(items: Sequence[Item], named: Sequence[str]) -> np.ndarray:
     """Marks whole sources (those named, or else every fourth of each class), and a share of the others' groups."""
-    sources = [sorted({sample.item.source for sample in samples if sample.fake == fake}) for fake in (False, True)]
+    fake, origins = np.array([item.label != REAL for item in items]), np.array([item.source for item in items])
+    sources = [np.unique(origins[side]).tolist() for side in (~fake, fake)]
     if unknown := set(named) - {*sources[0], *sources[1]}:
         raise BadRequest(f"there is no source {min(unknown)!r}; there are {', '.join(sources[0] + sources[1])}")
-    whole = set(named) or {*sources[0][3::4], *sources[1][3::4]}
-    luck = np.array([int(hashlib.sha256(sample.item.group.encode()).hexdigest(), 16) % 100 / 100 for sample in samples])
-    held, fake = (
-        np.isin([sample.item.source for sample in samples], list(whole)) | (luck < share),
-        np.array([s.fake for s in samples]),
-    )
+    luck = np.array([int(hashlib.sha256(item.group.encode()).hexdigest(), 16) % 100 for item in items])
+    held = np.isin(origins, named or sources[0][3::4] + sources[1][3::4]) | (luck < _HELD_PERCENT)
     if min((side & part).sum() for side in (fake, ~fake) for part in (held, ~held)) < 2:
         raise BadRequest(
             "too few images: both classes need some to train on and some to hold out; a few hundred of each are a start"
