@@ -23,6 +23,7 @@ from . import tables
 from .images import VIEWS, Extracted
 
 _MAPPED, _AVERAGED, _SPECTRUM = 1200, 40, 128  # images on the map; images in a spectrum, and its side
+_COLOURS = [f"C{number}" for number in (9, 0, 1, 2, 3, 4, 5, 6, 8)]  # matplotlib's, less the grey of the reals
 _STYLE = {
     "text.parse_math": False,
     "axes.spines.top": False,
@@ -109,8 +110,8 @@ def _map(by_label: dict[str, list[Extracted]], engine: Engine) -> Figure:
                 part[:, 0],
                 part[:, 1],
                 14,
-                "#999999" if label == REAL else f"C{(number + 9) % 10}",
-                marker="o^sv"[number // 8 % 4],
+                "#999999" if label == REAL else _COLOURS[number % 9],
+                marker="o^sv"[number // 10 % 4],
                 linewidths=0,
             )
         )

@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import views
 from .jit import array, kernel
 
-_SIDE = 128
+_POINTS = 48  # sampled along a side
+_DETAIL = 200  # sharpness is judged as if the shorter side had this many pixels
 MIN_SIDE = 128  # pixels; below this the networks see an enlargement
 _MIN_CONTRAST = 4.0  # grey levels
-_MIN_SHARPNESS = 0.5
+_MIN_SHARPNESS = 0.8
 _MAX_FLAT = 0.7
 
 
 class Evidence(NamedTuple):
     side: int  # the shorter one, without any letterbox
     contrast: float
-    sharpness: float  # second differences over first ones: about 1 for a photo, less once blurred or enlarged
+    sharpness: float  # second differences over first ones: about 1.4 for a photo, less once blurred or enlarged
     flat: float  # share of the picture that has no texture at all, as in a drawing or a page of text
 
     def doubt(self) -> str | None:
@@ -31,25 +31,26 @@ class Evidence(NamedTuple):
         return "too_degraded" if self.sharpness < _MIN_SHARPNESS else None
 
 
-@kernel(array("uint8", 3))
-def _measure(rgb: np.ndarray) -> tuple[float, float, float]:
-    grey = np.empty((_SIDE, _SIDE), np.int32)
-    for y in range(_SIDE):
-        for x in range(_SIDE):
-            grey[y, x] = np.int32(rgb[y, x, 0]) + 2 * np.int32(rgb[y, x, 1]) + np.int32(rgb[y, x, 2])
+@kernel(array("uint8", 3, "A"), "int64")
+def _measure(rgb: np.ndarray, step: int) -> tuple[float, float, float]:
+    """On a grid of points, each with its four neighbours `step` pixels away."""
+    height, width = rgb.shape[0] - 2 * step, rgb.shape[1] - 2 * step
     total = power = first = second = flat = 0
-    for y in range(_SIDE - 2):
-        above, row, below = grey[y], grey[y + 1], grey[y + 2]
-        for x in range(_SIDE - 2):
-            here = row[x + 1]
-            west, east, north, south = row[x] - here, row[x + 2] - here, above[x + 1] - here, below[x + 1] - here
+    for i in range(_POINTS):
+        y = step + (2 * i + 1) * height // (2 * _POINTS)
+        for j in range(_POINTS):
+            x = step + (_POINTS * j + 7 * i % _POINTS) * width // _POINTS**2  # staggered, so as not to follow a pattern
+            here = np.int64(rgb[y, x, 1])
+            west, east = np.int64(rgb[y, x - step, 1]) - here, np.int64(rgb[y, x + step, 1]) - here
+            north, south = np.int64(rgb[y - step, x, 1]) - here, np.int64(rgb[y + step, x, 1]) - here
             total, power = total + here, power + here * here
-            first += west * west + north * north
-            second += (west + east) ** 2 + (north + south) ** 2
+            first += west * west + east * east + north * north + south * south
+            second += 2 * ((west + east) ** 2 + (north + south) ** 2)
             flat += (west | east | north | south) == 0
-    count = (_SIDE - 2) ** 2
-    return np.sqrt(count * power - total * total) / count / 4, np.sqrt(second / (first + 1)), flat / count
+    count = _POINTS**2
+    return np.sqrt(count * power - total * total) / count, np.sqrt(second / (first + 1)), flat / count
 
 
 def measure(rgb: np.ndarray) -> Evidence:
-    return Evidence(min(rgb.shape[:2]), *_measure(views.square(rgb, _SIDE)))
+    side = min(rgb.shape[:2])
+    return Evidence(side, *_measure(rgb, max(1, round(side / _DETAIL))) if side > 2 else (0.0, 0.0, 1.0))
