@@ -19,7 +19,7 @@ from edge_daemon.timing.bench import milliseconds
 from edge_daemon.timing.photos import CASES, photo, variants
 from edge_daemon.timing.process import COMMAND, Daemon
 
-LIBRARIES = "import click, cv2, msgspec, numba, numpy, onnxruntime, PIL.Image, simplejpeg, yaml, zmq"
+LIBRARIES = "import click, cv2, msgspec, numba, numpy, onnxruntime, PIL.Image, simplejpeg, sqlite3, yaml, zmq"
 CLASSIFY, fresh = b'{"op": "classify"}', variants(photo(*CASES["256 px JPEG"]))
 
 
@@ -40,7 +40,7 @@ def throughput(daemon, count=1500, ahead=16):
     return count / (time.perf_counter() - started)
 
 
-def flood(daemon, rate, seconds=8):
+def flood(daemon, rate, seconds=5):
     """Offer `rate` new images a second, and meanwhile time a second client's cached queries."""
     known, outcomes, cached, sent, peak = daemon.client.classify(next(fresh))["image_id"], Counter(), [], 0, 0
     with dealer(daemon) as socket:
@@ -86,8 +86,8 @@ with tempfile.TemporaryDirectory() as folder:
 
         process = psutil.Process(daemon.process.pid)
         before = sum(process.cpu_times()[:2])
-        time.sleep(10)
-        print(f"idle for 10 s: {sum(process.cpu_times()[:2]) - before:.2f} s of CPU")
+        time.sleep(5)
+        print(f"idle for 5 s: {sum(process.cpu_times()[:2]) - before:.2f} s of CPU")
 
         two = max(throughput(daemon) for _ in range(2))
         print(f"images a second: {one:.0f} with one worker, {two:.0f} with two, {two / one:.2f} times")

@@ -53,10 +53,19 @@ def test_ocular():
     np.testing.assert_allclose(physical.ocular(*eyes), [*expected, np.abs(gap).mean(), gap.std()], atol=1e-6)
 
 
-def test_kernels_release_the_gil():
-    kernels = [each for module in (physical, pooling, residual, views) for each in vars(module).values()]
-    options = [each.targetoptions for each in kernels if hasattr(each, "targetoptions")]
-    assert len(options) > 10
+def test_the_priors_are_those_by_quadrant():
+    face, eyes = np.ascontiguousarray(data.astronaut()[60:124, 190:254]), ((10, 20, 15, 10), (40, 20, 15, 10))
+    grey, value = cv2.cvtColor(face, cv2.COLOR_RGB2GRAY), cv2.cvtColor(face, cv2.COLOR_RGB2HSV)[..., 2]
+    found = physical.priors(face, eyes)
+    np.testing.assert_allclose(found[12:24], physical.illumination(value[:32, 32:].copy()), rtol=1e-5)
+    np.testing.assert_allclose(found[90:100], physical.local_binary_patterns(np.pad(grey, 1)[32:, :34].copy()), 1e-5)
+    np.testing.assert_allclose(found[100:111], physical.cooccurrence(grey[32:, :32].copy()), rtol=1e-5)
+    assert found.shape == (144,)
+
+
+def test_the_physical_kernels_release_the_gil():
+    options = [each.targetoptions for each in vars(physical).values() if hasattr(each, "targetoptions")]
+    assert len(options) == 5
     assert all(each["nogil"] for each in options)
 
 

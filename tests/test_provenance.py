@@ -96,6 +96,7 @@ def test_a_cameras_signature_is_no_sign_of_ai(detector, kind, ai):
 def test_a_remote_manifest_is_never_fetched(detector):
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/manifest.c2pa"
-        file = signed(saved(PHOTO, "JPEG"), "digitalCapture", url) + b"jumdc2pa"  # so that the reader is called
+        file = signed(saved(PHOTO, "JPEG"), "digitalCapture", url)
+        file = file[:2] + b"\xff\xeb\0\4--" + file[2:]  # a segment of the kind that holds one, so that it is looked for
         assert detector.classify(file)["provenance"] == {}
         assert not select.select([server], [], [], 0)[0]

@@ -21,6 +21,17 @@ def _product(levels: np.ndarray, steps: np.ndarray, x: np.ndarray) -> np.ndarray
     return out
 
 
+@kernel(*[array("float32", 1)] * 3, brief=True)
+def _standardise(x: np.ndarray, mean: np.ndarray, gain: np.ndarray) -> tuple[np.ndarray, float]:
+    """The clipped z-scores, and their mean square before clipping."""
+    z, power = np.empty(len(x), np.float32), np.float32(0)
+    for i in range(len(x)):
+        score = (x[i] - mean[i]) * gain[i]
+        z[i] = min(max(score, -LIMIT), LIMIT)
+        power += score * score
+    return z, float(power / len(x))
+
+
 def pack(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
     """A matrix in 8 bits, with a step for each row: reading it from memory is what a product costs."""
     steps = np.abs(matrix).max(1) / 127 + 1e-12
@@ -41,14 +52,12 @@ class Adapter:
 
     def project(self, features: Sequence[np.ndarray]) -> tuple[list[np.ndarray], float]:
         """Each block's products, and how far the scene lies from the training images (about 1 for a typical one)."""
-        arrays = self._arrays
-        scores = [
-            (x - arrays[f"{name}_mean"]) * arrays[f"{name}_gain"] for name, x in zip(NAMES, features, strict=True)
-        ]
-        parts = [
-            self._times(name, np.minimum(np.maximum(z, -LIMIT), LIMIT)) for name, z in zip(NAMES, scores, strict=True)
-        ]
-        return parts, min(float(scores[0] @ scores[0]) / len(scores[0]), 1000)
+        parts, powers = [], []
+        for name, x in zip(NAMES, features, strict=True):
+            z, power = _standardise(x, self._arrays[f"{name}_mean"], self._arrays[f"{name}_gain"])
+            parts.append(self._times(name, z))
+            powers.append(power)
+        return parts, min(powers[0], 1000)
 
     def finish(self, parts: Sequence[np.ndarray], strangeness: float) -> np.ndarray:
         arrays, hidden = self._arrays, self._hidden

@@ -31,7 +31,7 @@ class Evidence(NamedTuple):
         return "too_degraded" if self.sharpness < _MIN_SHARPNESS else None
 
 
-@kernel(array("uint8", 3, "A"), "int64")
+@kernel(array("uint8", 3, "A"), "int64", brief=True)
 def _measure(rgb: np.ndarray, step: int) -> tuple[float, float, float]:
     """On a grid of points, each with its four neighbours `step` pixels away."""
     height, width = rgb.shape[0] - 2 * step, rgb.shape[1] - 2 * step

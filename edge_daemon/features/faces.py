@@ -30,10 +30,10 @@ def _cascade(name: str) -> Iterator[cv2.CascadeClassifier]:
 
 
 def find(rgb: np.ndarray, thorough: bool = False) -> list[Box]:
-    """Faces, largest first. The quick search sees those of a third of the side, or an eighth in a large photo."""
+    """Faces, largest first. The quick search sees those of a third of the side, or a quarter in a large photo."""
     height, width = rgb.shape[:2]
     extent = (height * width) ** 0.5
-    scale = min(1, (640 if thorough else min(max(56, extent / 20), 160)) / extent)
+    scale = min(1, (640 if thorough else min(max(56, extent / 20), 80)) / extent)
     size = round(width * scale), round(height * scale)
     if min(size) < 24:
         return []

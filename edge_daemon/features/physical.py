@@ -62,8 +62,9 @@ def illumination(value: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel(_PLANE, array("uint8", 1))
-def _patterns(padded: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+@kernel(_PLANE)
+def local_binary_patterns(padded: np.ndarray) -> np.ndarray:
+    """Histogram of the rotation-invariant uniform patterns (8 points, radius 1) inside a one-pixel border."""
     height, width = padded.shape[0] - 2, padded.shape[1] - 2
     counts, codes = np.zeros(256, np.int32), np.empty(width, np.uint8)
     side, corner = np.int32(2071), np.int32(5000)  # bilinear weights of a diagonal point, in ten-thousandths
@@ -83,13 +84,8 @@ def _patterns(padded: np.ndarray, uniform: np.ndarray) -> np.ndarray:
             counts[codes[x]] += 1
     out = np.zeros(10)
     for code in range(256):
-        out[uniform[code]] += counts[code] / (height * width)
+        out[_UNIFORM[code]] += counts[code] / (height * width)
     return out
-
-
-def local_binary_patterns(padded: np.ndarray) -> np.ndarray:
-    """Histogram of the rotation-invariant uniform patterns (8 points, radius 1) inside a one-pixel border."""
-    return _patterns(padded, _UNIFORM)
 
 
 @kernel(_PLANE)
@@ -166,18 +162,30 @@ def ocular(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return out
 
 
+@kernel(array("uint8", 3), _PLANE)
+def _quadrants(face: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    half, out = len(face) // 2, np.empty(132, np.float32)
+    value, padded = np.empty((half, half), np.uint8), np.zeros((len(face) + 2, len(face) + 2), np.uint8)
+    for y in range(len(face)):
+        for x in range(len(face)):
+            padded[y + 1, x + 1] = grey[y, x]
+    for number in range(4):
+        top, left = number // 2 * half, number % 2 * half
+        for y in range(half):
+            for x in range(half):
+                pixel = face[top + y, left + x]
+                value[y, x] = max(pixel[0], pixel[1], pixel[2])
+        patterns = local_binary_patterns(padded[top : top + half + 2, left : left + half + 2].copy())
+        matrix = cooccurrence(grey[top : top + half, left : left + half].copy())
+        for at, each in enumerate(illumination(value)):
+            out[12 * number + at] = each
+        for at in range(21):
+            out[48 + 21 * number + at] = patterns[at] if at < 10 else matrix[at - 10]
+    return out
+
+
 def priors(face: np.ndarray, eyes: tuple[Box, Box]) -> np.ndarray:
     """The 144 values of a square RGB crop of at most 500 pixels, by quadrant. The two eye boxes have one size."""
-    grey, (red, green, blue) = cv2.cvtColor(face, cv2.COLOR_RGB2GRAY), cv2.split(face)
-    value, padded, half = (
-        cv2.max(cv2.max(red, green), blue),
-        cv2.copyMakeBorder(grey, 1, 1, 1, 1, cv2.BORDER_CONSTANT),
-        len(face) // 2,
-    )
-    corners = [(y, x) for y in (0, half) for x in (0, half)]
-    parts = [illumination(value[y : y + half, x : x + half].copy()) for y, x in corners]
-    for y, x in corners:
-        parts.append(local_binary_patterns(padded[y : y + half + 2, x : x + half + 2].copy()))
-        parts.append(cooccurrence(grey[y : y + half, x : x + half].copy()))
-    parts.append(ocular(*(grey[y : y + height, x : x + width].copy() for x, y, width, height in eyes)))
-    return np.concatenate(parts, dtype=np.float32)
+    grey = cv2.cvtColor(face, cv2.COLOR_RGB2GRAY)
+    pair = (grey[y : y + height, x : x + width].copy() for x, y, width, height in eyes)
+    return np.concatenate([_quadrants(face, grey), ocular(*pair)], dtype=np.float32)

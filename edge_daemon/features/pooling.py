@@ -8,7 +8,7 @@ from .jit import array, kernel
 from .layout import CENTRE_FROM
 
 
-@kernel(array("uint8", 4))
+@kernel(array("uint8", 4), brief=True)
 def moments(maps: np.ndarray) -> np.ndarray:
     """Every channel's mean, then its deviation, over up to 66,000 positions."""
     width = maps.shape[3]
@@ -26,7 +26,7 @@ def moments(maps: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel(array("uint8", 4), "int64")
+@kernel(array("uint8", 4), "int64", brief=True)
 def _means(maps: np.ndarray, margin: int) -> np.ndarray:
     """Every channel's mean inside a margin, for a square of up to 256 positions a side."""
     side, width = maps.shape[1] - 2 * margin, maps.shape[3]

@@ -29,7 +29,7 @@ _COSINES = (np.cos(np.pi * np.outer(np.arange(_BLOCK), np.arange(_BLOCK) + 0.5) 
 _PERIODIC = np.exp(-2j * np.pi * np.outer(np.arange(5), np.arange(8)) / 8).astype(np.complex64)
 
 
-@kernel(array("uint8", 4))
+@kernel(array("uint8", 4), brief=True)
 def _planes(tiles: np.ndarray) -> np.ndarray:
     """G, R-G and B-G."""
     out = np.empty((3, len(tiles), TILE, TILE), np.int16)

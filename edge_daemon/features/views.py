@@ -96,7 +96,7 @@ def at_least(rgb: np.ndarray, side: int) -> np.ndarray:
     return rgb if min(rgb.shape[:2]) >= side else square(rgb, side)
 
 
-@kernel(_IMAGE)
+@kernel(_IMAGE, brief=True)
 def texture(tile: np.ndarray) -> float:
     """Mean step between neighbours. It saturates, so that grain counts for more than text and edges do."""
     total = 0

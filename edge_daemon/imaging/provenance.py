@@ -70,7 +70,7 @@ def _front_end(header: Image.Image, data: Bytes) -> dict[str, Any]:
 
 
 def _c2pa(header: Image.Image, data: Bytes) -> dict[str, Any]:
-    if not HAS_C2PA or b"jumdc2pa" not in (data := bytes(data)):
+    if not HAS_C2PA or not ("APP11" in header.app if hasattr(header, "app") else b"jumdc2pa" in bytes(data)):
         return {}
     import c2pa
 
