@@ -42,7 +42,7 @@ def find(rgb: np.ndarray, thorough: bool = False) -> list[Box]:
         found = (
             cascade.detectMultiScale(grey, 1.1, 4, minSize=(24, 24))
             if thorough
-            else cascade.detectMultiScale(grey, 1.2, 2)
+            else cascade.detectMultiScale(grey, 1.3, 1)
         )
     boxes = [(int(x / scale), int(y / scale), int(w / scale), int(h / scale)) for x, y, w, h in found]
     return sorted(boxes, key=lambda box: (-box[2], box))[:MAX_FACES]

@@ -24,6 +24,7 @@ class Graph:
         self.activations: list[str] = []
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
+        self._spare = 0  # channels that a byte input gains
         self._grids: dict[str, tuple[float, int]] = {}  # an 8-bit tensor's scale and zero point
 
     def node(self, op: str, *inputs: str | np.ndarray | np.generic, name: str = "", **attributes: Any) -> str:
@@ -37,7 +38,7 @@ class Graph:
 
     def byte_input(self, scale: float, zero: int) -> str:
         """The input `x`: channels-last bytes that stand for (byte - zero) * scale."""
-        x = self.node("Transpose", "x", perm=[0, 3, 1, 2])
+        x = self.node("Transpose", "x", perm=[0, 3, 1, 2], name="bytes")
         self._grids[x] = (scale, zero)
         return x if self.ranges else self.node("DequantizeLinear", x, *self._grid(x))
 
@@ -75,6 +76,9 @@ class Graph:
             np.abs(weight).max((1, 2, 3)) / _WEIGHT_LIMIT, np.abs(bias) / self._grids[x][0] / 2**30 + 1e-12
         )
         levels = np.round(weight / steps[:, None, None, None]).astype(np.int8)
+        if x == "bytes":  # ONNX Runtime's fast 8-bit kernels take channels in fours; `Network` fills the input up
+            self._spare = -levels.shape[1] % 4
+            levels = np.pad(levels, [(0, 0), (0, self._spare), (0, 0), (0, 0)])
         offsets = np.round(bias / (steps * self._grids[x][0])).astype(np.int32)
         filters = (levels, np.float32(steps), np.zeros(len(steps), np.int8))
         return self.node("QLinearConv", x, *self._grid(x), *filters, *self._new_grid(name), offsets, name=name, **shape)
@@ -102,10 +106,10 @@ class Graph:
     def channels_last(self, maps: Iterable[str]) -> list[str]:
         return [self.node("Transpose", x, perm=[0, 2, 3, 1]) for x in maps]
 
-    def model(self, shape: Sequence[int | str], outputs: Sequence[str], **metadata: str) -> bytes:
+    def model(self, shape: Sequence[int], outputs: Sequence[str], **metadata: str) -> bytes:
         kind = TensorProto.FLOAT if shape[1] == 3 else TensorProto.UINT8
         ends = (
-            [helper.make_tensor_value_info("x", kind, shape)],
+            [helper.make_tensor_value_info("x", kind, [*shape[:-1], shape[-1] + self._spare])],
             [helper.make_empty_tensor_value_info(y) for y in outputs],
         )
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]

@@ -4,6 +4,17 @@ import numpy as np
 import onnxruntime
 
 from ..errors import ModelError
+from .jit import array, kernel
+
+
+@kernel(array("uint8", 4), "int64", brief=True)
+def _filled(x: np.ndarray, channels: int) -> np.ndarray:
+    """With more channels, for which the network has no weights. Three are copied at a time."""
+    source, out = x.reshape(-1, x.shape[3]), np.zeros((x.size // x.shape[3], channels), np.uint8)
+    for c in range(0, x.shape[3], 3):
+        for i in range(len(out)):
+            out[i, c], out[i, c + 1], out[i, c + 2] = source[i, c], source[i, c + 1], source[i, c + 2]
+    return out.reshape(*x.shape[:3], channels)
 
 
 class Network:
@@ -21,7 +32,10 @@ class Network:
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise ModelError(f"{name} is not a usable ONNX model: {str(error)[:200]}") from None
         self.input = self._session.get_inputs()[0]
+        self._channels = self.input.shape[-1] if self.input.shape else 0
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def __call__(self, x: np.ndarray) -> list[np.ndarray]:
+        if x.dtype == np.uint8 and x.shape[-1] < self._channels:
+            x = _filled(x, self._channels)
         return list(self._session.run(None, {self.input.name: x}))
