@@ -28,7 +28,7 @@ class Baseline:
         face, image = (cv2.resize(each, (224, 224), interpolation=cv2.INTER_AREA) for each in (face, image))
         values = [self.network(each[None])[0][0, :128] for each in (face, image)]
         for quadrant in (part for half in np.vsplit(face, 2) for part in np.hsplit(half, 2)):
-            value, grey = quadrant.max(2), cv2.cvtColor(quadrant, cv2.COLOR_RGB2GRAY)
+            value, grey = quadrant.max(2).astype(float), cv2.cvtColor(quadrant, cv2.COLOR_RGB2GRAY)
             values += [stats.describe(value, None)[2:], np.percentile(value, [0, 25, 50, 75, 100])]
             values.append(np.bincount(local_binary_pattern(grey, 8, 1, "uniform").astype(int).ravel(), minlength=10))
             matrix = graycomatrix(grey, [1], [0, np.pi / 2], 256, symmetric=True, normed=True)

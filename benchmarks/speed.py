@@ -38,7 +38,11 @@ def float_penalty():
     penalty = 0
     for name, build in (("scene", lambda g: graphs.resnet(g, g.byte_input(1 / 255, 0))), ("detail", graphs.detail)):
         shipped, graph = Network(Bundle(None, "edge").read(f"{name}.onnx")), graphs.Graph(weights)
-        plain = Network(graph.model(shipped.input.shape, [graph.mean(each) for each in build(graph)]))
+        plain = Network(
+            graph.model(
+                [*shipped.input.shape[:3], 3 if name == "scene" else 6], [graph.mean(each) for each in build(graph)]
+            )
+        )
         penalty += network_ms(plain) - network_ms(shipped)
     return penalty
 
