@@ -36,7 +36,7 @@ def float_penalty():
             f"norms.{number}.{name}": np.ones(width) for name in ("weight", "bias", "running_mean", "running_var")
         }
     penalty = 0
-    for name, build in (("scene", lambda g: graphs.resnet(g, g.byte_input(1 / 255, 0))), ("detail", graphs.detail)):
+    for name, build in (("scene", graphs.scene), ("detail", graphs.detail)):
         shipped, graph = Network(Bundle(None, "edge").read(f"{name}.onnx")), graphs.Graph(weights)
         plain = Network(
             graph.model(

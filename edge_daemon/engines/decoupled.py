@@ -24,7 +24,7 @@ _KINDS = {"illumination": 48, "texture": 84, "eyes": 12, "face network": DEEP, "
 
 
 def resnet18(graph: graphs.Graph) -> list[str]:
-    return graphs.resnet(graph, graph.byte_input(1 / 255, 0))[-1:]
+    return graphs.scene(graph)[-1:]
 
 
 def widen(values: np.ndarray) -> np.ndarray:

@@ -151,6 +151,11 @@ def resnet(graph: Graph, x: str, normalise: bool = True) -> list[str]:
     return maps
 
 
+def scene(graph: Graph) -> list[str]:
+    """A ResNet on RGB bytes. Returns the map after every ReLU."""
+    return resnet(graph, graph.byte_input(1 / 255, 0))
+
+
 def embedding(graph: Graph, side: int) -> list[str]:
     """FSD's network. The paper's is a ResNet and a linear layer, on pixels that are not normalised.
 

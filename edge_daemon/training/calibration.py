@@ -66,33 +66,33 @@ def built_in(vectors: np.ndarray, labels: Sequence[str]) -> Arrays:
     """The zero-shot head over the training images' vectors, before it is calibrated."""
     support, weights = Support(vectors, labels), np.zeros(vectors.shape[-1], np.float32)
     weights[bayes.LOGIT] = 1
-    members = support.members(support.generators)
-    shares = (members / members.sum(1, keepdims=True)).mean(0, np.float32)
-    centre = shares @ vectors[..., bayes.METRIC :].mean(1)
+    members, metric = support.members(support.generators), vectors[..., bayes.METRIC :]
     if len(members) < 4:  # the average of a few generators is too near each of them
-        centre = vectors[..., bayes.METRIC :].mean((0, 1))
+        centre = metric.mean((0, 1))
+    else:
+        centre = (members / members.sum(1, keepdims=True)).mean(0, np.float32) @ metric.mean(1)
+    numbers = {
+        "bias": 0,
+        "floor": 0,
+        "slope": 1,
+        "clear": _CLEAR,
+        "strangest": np.inf,
+        "sharpness": 10,
+        "enrolled_floor": _FLOOR,
+        "enrolled_slope": 1,
+        "enrolled_clear": _ENROLLED_CLEAR,
+        "enrolled_likeness": 0,
+        "enrolled_alarms": 0,
+    }
     head = {
         "kind": np.array("bayes"),
         "generators": np.array(support.generators),
         "held_out": np.empty(0),
         "weights": weights,
+        "centre": centre,
+        **{name: np.array(value, float) for name, value in numbers.items()},
     }
-    head |= {"centre": centre}
-    numbers = {
-        "bias": 0,
-        "floor": 0,
-        "slope": 1,
-        "enrolled_floor": _FLOOR,
-        "enrolled_slope": 1,
-        "enrolled_likeness": 0,
-        "enrolled_alarms": 0,
-    }
-    numbers |= {"strangest": np.inf, "sharpness": 10, "clear": _CLEAR, "enrolled_clear": _ENROLLED_CLEAR}
-    return (
-        head
-        | {name: np.array(value, float) for name, value in numbers.items()}
-        | {"signatures": bayes.signatures(support, head)}
-    )
+    return head | {"signatures": bayes.signatures(support, head)}
 
 
 def logits(head: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray:

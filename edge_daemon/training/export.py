@@ -26,7 +26,7 @@ def to_onnx(
 
 
 def scene_maps(graph: graphs.Graph) -> list[str]:
-    return graph.channels_last(graphs.resnet(graph, graph.byte_input(1 / 255, 0)))
+    return graph.channels_last(graphs.scene(graph))
 
 
 def detail_maps(graph: graphs.Graph) -> list[str]:
