@@ -3,24 +3,18 @@
 import json
 import os
 import shutil
-import socket
 import stat
 import sys
 import urllib.request
 
 import pytest
 import zmq
-from support import REALS, ROOT, SUPPORT, ask, code, connect, fresh, lines, run, send
+from support import REALS, ROOT, SUPPORT, ask, code, connect, free_port, fresh, lines, run, send
 
 from edge_daemon import Client
 from edge_daemon.timing.process import COMMAND
 
 NOBODY = 65534
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def test_state_and_control_are_private(start):
