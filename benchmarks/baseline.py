@@ -6,7 +6,8 @@ from safetensors.numpy import load_file
 from scipy import stats
 from skimage.feature import graycomatrix, graycoprops, local_binary_pattern
 
-from edge_daemon import config, hub
+from edge_daemon import config
+from edge_daemon.engines import hub
 from edge_daemon.engines.decoupled import resnet18
 from edge_daemon.features import graphs
 from edge_daemon.features.network import Network

@@ -6,14 +6,15 @@ python benchmarks/false_alarms.py FOLDER [MODEL]      (any layout that `edge-dae
 import sys
 from pathlib import Path
 
-from edge_daemon import config, engines, evaluation, folders
+from edge_daemon import config, engines, labels
 from edge_daemon.cli.output import table
-from edge_daemon.evaluation.images import extract
-from edge_daemon.extraction import Extractor
+from edge_daemon.lab import evaluation
+from edge_daemon.lab.evaluation.images import extract
+from edge_daemon.service.extraction import Extractor
 
 settings = config.load(model=next(iter(sys.argv[2:]), None))
 engine, quiet = engines.load(settings), lambda *_: None
-images, _ = extract(folders.dataset(Path(sys.argv[1]), "test"), Extractor(engine, 100), settings, quiet)
+images, _ = extract(labels.dataset(Path(sys.argv[1]), "test"), Extractor(engine, 100), settings, quiet)
 rows = [["asked", "K", "files", "false alarms", "sure", "calibration error"]]
 for rate in (0.01, 0.02, 0.05):
     for row in evaluation.evaluate(images, engine, [0, 10], 8, 0, rate, quiet)["results"]:

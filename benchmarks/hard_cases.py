@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from edge_daemon import Detector, folders
+from edge_daemon import Detector, labels
 from edge_daemon.cli.output import table
 from edge_daemon.features import faces
 from edge_daemon.imaging import decode, degrade
@@ -80,7 +80,7 @@ def measure(items, library):
     for item in items:
         by_source[item.source].append(item)
     for item in (item for each in by_source.values() for item in each[:A_SOURCE]):
-        images[item.label != folders.REAL].append(Image.fromarray(decode.pixels(item.path.read_bytes())))
+        images[item.label != labels.REAL].append(Image.fromarray(decode.pixels(item.path.read_bytes())))
     portraits = {fake: [x for x in each if faces.find(np.asarray(x))] for fake, each in images.items()}
 
     rows = [["%", "photos", "real", "unsure", "fake", "fakes", "real", "unsure", "fake"]]
@@ -111,4 +111,4 @@ def measure(items, library):
 
 if __name__ == "__main__":
     with Detector(in_memory=True) as detector:
-        measure(folders.dataset(Path(sys.argv[1]), "test"), detector)
+        measure(labels.dataset(Path(sys.argv[1]), "test"), detector)

@@ -14,10 +14,10 @@ import psutil
 import simplejpeg
 import zmq
 
-from edge_daemon import host
-from edge_daemon.timing.bench import milliseconds
-from edge_daemon.timing.photos import CASES, photo, variants
-from edge_daemon.timing.process import COMMAND, Daemon
+from edge_daemon.daemon import host
+from edge_daemon.lab.timing.bench import milliseconds
+from edge_daemon.lab.timing.photos import CASES, photo, variants
+from edge_daemon.lab.timing.process import COMMAND, Daemon
 
 LIBRARIES = "import click, cv2, msgspec, numba, numpy, onnxruntime, PIL.Image, simplejpeg, sqlite3, yaml, zmq"
 CLASSIFY, fresh = b'{"op": "classify"}', variants(photo(*CASES["256 px JPEG"]))

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_daemon import config, folders
+from edge_daemon import config, labels
 from edge_daemon.cli.output import table
 from edge_daemon.engines.decoupled import Adapter
-from edge_daemon.evaluation.episodes import draw
 from edge_daemon.heads import pool
-from edge_daemon.training import adapter, loop
+from edge_daemon.lab.evaluation.episodes import draw
+from edge_daemon.lab.training import adapter, loop
 
 GANS = {"attngan", "biggan", "cyclegan", "progan", "stylegan", "stylegan2"}
 # setting: (which generators it trains on, the one that stops training, its pairs of real and generated test sources)
@@ -29,7 +29,7 @@ SETTINGS = {
 }
 SHOTS, EPISODES = (1, 3, 5, 10), 20
 
-items = folders.dataset(Path(sys.argv[1]))
+items = labels.dataset(Path(sys.argv[1]))
 x, _ = adapter.reservoirs(items, config.load())
 groups, sources = [item.group for item in items], np.array([item.source for item in items])
 

@@ -10,12 +10,12 @@ import cv2
 import numpy as np
 
 from edge_daemon import Detector, config, engines
-from edge_daemon.extraction import Extractor
 from edge_daemon.imaging import decode, degrade
+from edge_daemon.lab.timing.bench import milliseconds
+from edge_daemon.lab.timing.photos import photo
+from edge_daemon.lab.timing.process import COMMAND, Daemon
+from edge_daemon.service.extraction import Extractor
 from edge_daemon.store.cache import Cache
-from edge_daemon.timing.bench import milliseconds
-from edge_daemon.timing.photos import photo
-from edge_daemon.timing.process import COMMAND, Daemon
 
 rng, scene = np.random.default_rng(0), decode.pixels(photo("JPEG", 1280, 854))
 

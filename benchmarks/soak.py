@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
-from edge_daemon.timing.photos import photo, variants
-from edge_daemon.timing.process import Daemon
+from edge_daemon.lab.timing.photos import photo, variants
+from edge_daemon.lab.timing.process import Daemon
 
 files = [photo("JPEG", side, side * 3 // 4) for side in range(176, 400, 12)] + [photo("PNG", 200, 200)]
 images = itertools.chain.from_iterable(zip(*map(variants, files), strict=True))

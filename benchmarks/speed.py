@@ -6,14 +6,15 @@ import numpy as np
 from baseline import Baseline
 from safetensors.numpy import load_file
 
-from edge_daemon import config, hub
-from edge_daemon.bundles import Bundle
+from edge_daemon import config
 from edge_daemon.cli.output import table
+from edge_daemon.engines import hub
+from edge_daemon.engines.bundles import Bundle
 from edge_daemon.features import graphs
 from edge_daemon.features.layout import DETAIL_LAYERS
 from edge_daemon.features.network import Network
-from edge_daemon.timing import bench
-from edge_daemon.timing.photos import CASES, photo
+from edge_daemon.lab.timing import bench
+from edge_daemon.lab.timing.photos import CASES, photo
 
 PI_RESNET18_MS = 175  # float, on one thread: the middle of ncnn's published 159 to 191 ms for a Pi 4
 

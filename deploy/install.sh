@@ -48,7 +48,7 @@ install -d -o edge-daemon -g edge-daemon -m 700 /var/lib/edge-daemon /var/cache/
 echo "Compiling the kernels for this processor..."
 cd /
 runuser -u edge-daemon -- env NUMBA_CACHE_DIR=/var/cache/edge-daemon "$release/bin/python" -c \
-    'import edge_daemon.service, edge_daemon.engines.edge, edge_daemon.engines.decoupled'
+    'import edge_daemon.service.core, edge_daemon.engines.edge, edge_daemon.engines.decoupled'
 "$release/bin/edge-daemon" check-config /etc/edge-daemon/config.yaml > /dev/null
 
 previous=$(readlink /opt/edge-daemon || true)

@@ -15,12 +15,17 @@ __version__ = "0.1.0"
 __all__ = ["Client", "Detector", "EdgeDaemonError", "Frame"]
 
 if TYPE_CHECKING:
-    from .api import Frame
-    from .client import Client
-    from .detector import Detector
+    from .client.api import Frame
+    from .client.remote import Client
     from .errors import EdgeDaemonError
+    from .service.detector import Detector
 
-_HOMES = {"Client": ".client", "Detector": ".detector", "EdgeDaemonError": ".errors", "Frame": ".api"}
+_HOMES = {
+    "Client": ".client.remote",
+    "Detector": ".service.detector",
+    "EdgeDaemonError": ".errors",
+    "Frame": ".client.api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
-from edge_daemon.training.decoders import Decoder
+from edge_daemon.lab.training.decoders import Decoder
 
 SIDE = 192
 # photo, left, top, side.

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from edge_daemon import Detector
-from edge_daemon.timing.process import Daemon
+from edge_daemon.lab.timing.process import Daemon
 
 for name in [name for name in os.environ if name.startswith("EDGE_DAEMON_")]:
     del os.environ[name]

@@ -14,8 +14,8 @@ import zmq
 from PIL import Image
 from skimage import data
 
-from edge_daemon.timing.photos import photo as sized_photo
-from edge_daemon.timing.process import COMMAND
+from edge_daemon.lab.timing.photos import photo as sized_photo
+from edge_daemon.lab.timing.process import COMMAND
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"

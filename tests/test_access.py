@@ -12,7 +12,7 @@ import zmq
 from support import REALS, ROOT, SUPPORT, ask, code, connect, free_port, fresh, lines, run, send
 
 from edge_daemon import Client
-from edge_daemon.timing.process import COMMAND
+from edge_daemon.lab.timing.process import COMMAND
 
 NOBODY = 65534
 

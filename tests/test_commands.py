@@ -10,7 +10,7 @@ import unicodedata
 import pytest
 from support import EXAMPLES, FAKE_QUERIES, FAKES, REAL_QUERIES, REALS, lines, photo, run, saved
 
-from edge_daemon import __version__, folders
+from edge_daemon import __version__, labels
 from edge_daemon.errors import BadRequest
 
 NUMERICAL = ("numpy", "numba", "cv2", "onnxruntime", "PIL", "sklearn")
@@ -114,15 +114,15 @@ def test_the_layouts_of_a_data_set(folder, files, labels):
     for file in files:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).touch()
-    assert [item.label for item in folders.dataset(folder, "test")] == labels
+    assert [item.label for item in labels.dataset(folder, "test")] == labels
 
 
 def test_a_manifest(folder):
     (folder / "index.csv").write_text("\ufeffFile, Label,split\r\na.png,Real,test\r\n\r\nb.png,sdxl,train\r\n")
-    assert [(item.path.name, item.label) for item in folders.dataset(folder, "test")] == [("a.png", "real")]
+    assert [(item.path.name, item.label) for item in labels.dataset(folder, "test")] == [("a.png", "real")]
     (folder / "index.csv").write_text("file;label\na.png;real\n")
     with pytest.raises(BadRequest, match="comma-separated"):
-        folders.dataset(folder)
+        labels.dataset(folder)
 
 
 def test_doctor_finds_a_fault_and_says_how_to_mend_it(folder, start):

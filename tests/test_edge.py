@@ -6,7 +6,7 @@ from PIL import Image
 from support import FAKE_QUERIES, FAKES, REAL_QUERIES, REALS, SUPPORT, photo, saved
 
 from edge_daemon import Detector
-from edge_daemon.bundles import Bundle
+from edge_daemon.engines.bundles import Bundle
 
 QUERIES = [*REAL_QUERIES, *FAKE_QUERIES]
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from support import FAKES, REALS, lines, run
 
-from edge_daemon.evaluation.episodes import draw
+from edge_daemon.lab.evaluation.episodes import draw
 
 SMALL = ["--shots", "0,1,3", "--episodes", 4]
 

@@ -17,7 +17,7 @@ import zmq
 from support import FAKES, REALS, ROOT, SUPPORT, ask, code, connect, fresh, receive, run, send, slow, until
 
 from edge_daemon.errors import BadRequest, NotReady
-from edge_daemon.timing.process import COMMAND
+from edge_daemon.lab.timing.process import COMMAND
 
 KILLS = int(os.environ.get("KILLS", "200"))
 

@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 from support import FAKE_QUERIES, FAKES, REAL_QUERIES, REALS, SUPPORT, fresh
 
-from edge_daemon import Detector, archive
+from edge_daemon import Detector
+from edge_daemon.client import archive
 from edge_daemon.errors import BadImage, BadRequest, StorageError, TooLarge, UnknownImage, UnknownProfile
 
 

@@ -1,4 +1,4 @@
-"""What a user stored with format 1 opens whole. The files in released/ were written by commit 5f4304d: never remake them."""
+"""What a user stored with format 1 opens whole. Commit 5f4304d wrote the files in released/: never remake them."""
 
 import json
 import shutil

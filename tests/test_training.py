@@ -15,7 +15,12 @@ from edge_daemon import Detector, config, engines
 
 torch = pytest.importorskip("torch")
 
-from edge_daemon.training import export, fsd, loop, networks  # noqa: E402
+from edge_daemon.lab.training import (
+    export,
+    fsd,
+    loop,
+    networks,
+)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 from support import FAKES, REALS, SUPPORT, lines, run
 
-from edge_daemon import video
+from edge_daemon.client import clips as video
 from edge_daemon.errors import BadImage
 
 BLACK = np.zeros((192, 192, 3), np.uint8)

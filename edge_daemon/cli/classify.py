@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from .. import folders
+from .. import files
 from ..errors import BadImage, BadRequest, EdgeDaemonError, NotReady, TooLarge, UnknownProfile
 from . import options
 from .output import cell, complain, progress, say, say_json
@@ -39,7 +39,7 @@ def _each(paths: Iterable[Path], ask: Callable[[Path], Reply]) -> Iterator[tuple
 
     pending: deque[Future[tuple[Path, Reply]]] = deque()
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-        for path in folders.walk(paths):
+        for path in files.walk(paths):
             pending.append(pool.submit(attempt, path))
             if len(pending) > 2 * _IN_FLIGHT:
                 yield pending.popleft().result()
@@ -111,7 +111,7 @@ def classify(
     **flags: Any,
 ) -> int:
     """Judge images, videos or whole folders. '-' is standard input."""
-    from .. import video
+    from ..client import clips as video
     from ..protocol import MAX_FRAME
 
     if as_json and as_csv:

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from .. import config, host, hub
-from ..bundles import Bundle
-from ..client import Client
+from .. import config
+from ..client.discovery import running_daemon
+from ..client.remote import Client
 from ..config import MB, Settings
-from ..daemon import doors
-from ..discovery import running_daemon
+from ..daemon import host, listeners
+from ..engines import hub
+from ..engines.bundles import Bundle
 from ..errors import EdgeDaemonError, Forbidden
 
 
@@ -106,7 +107,7 @@ def _state(settings: Settings) -> Iterator[Finding]:
 
 def _sockets(settings: Settings) -> Iterator[Finding]:
     if not (found := running_daemon(settings)):
-        doors.check(settings)
+        listeners.check(settings)
         yield Finding(
             "warning", "daemon", "none is running", "`edge-daemon serve`, or `sudo systemctl start edge-daemon`"
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .. import config, folders
+from .. import config, labels
 from . import options
 from .output import complain, progress, say, say_json, table
 
@@ -46,15 +46,16 @@ def evaluate(
     FOLDER has one subfolder a label, GenImage's layout, 0_real and 1_fake, or an index.csv.
     Where it has splits, the test images are used. No profile is read or changed.
     """
-    settings, items = config.load(**flags), folders.dataset(folder, "test")
+    settings, items = config.load(**flags), labels.dataset(folder, "test")
     if html and not html.parent.is_dir():
         raise click.BadParameter(f"{html.parent} is not a folder", param_hint="--html")
     report = (
-        import_module("edge_daemon.evaluation.report") if html else None
+        import_module("edge_daemon.lab.evaluation.report") if html else None
     )  # a missing extra is named before the work
-    from .. import engines, evaluation
-    from ..evaluation.images import extract
-    from ..extraction import Extractor
+    from .. import engines
+    from ..lab import evaluation
+    from ..lab.evaluation.images import extract
+    from ..service.extraction import Extractor
 
     engine = engines.load(settings)
     with progress("extracting") as advance:
@@ -93,7 +94,7 @@ def bench(count: int, large: bool, as_json: bool, **flags: Any) -> None:
 
     It runs a daemon of its own on a temporary state, and leaves yours alone.
     """
-    from ..timing import bench as timing
+    from ..lab.timing import bench as timing
 
     with progress("timing", unit="cases") as advance:
         result = timing.run(config.load(**flags), count, large, advance)

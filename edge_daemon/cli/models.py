@@ -22,8 +22,8 @@ def models(context: click.Context) -> None:
 
 def _survey(flags: dict[str, Any]) -> bool:
     """Print each model's state, and return whether none is damaged."""
-    from ..bundles import Bundle
-    from ..hub import RESNET18
+    from ..engines.bundles import Bundle
+    from ..engines.hub import RESNET18
 
     settings, rows, sound = config.load(**flags), [], True
     for engine in config.ENGINES:
@@ -61,7 +61,7 @@ def verify(**flags: Any) -> int:
 @options.settings("state_dir", "hub")
 def pull(**flags: Any) -> None:
     """Fetch the ResNet-18 that the decoupled engine needs."""
-    from ..hub import RESNET18
+    from ..engines.hub import RESNET18
 
     say(f"{RESNET18.pull(config.load(**flags))} is verified")
 
@@ -71,7 +71,7 @@ def pull(**flags: Any) -> None:
 @click.option("--out", "-o", type=options.PATH, help="The ONNX file to write.  [default: FILE's name + .onnx]")
 def import_fsd(file: Path, out: Path | None) -> None:
     """Convert an official FSD checkpoint to ONNX, without running its pickled code."""
-    from ..training.checkpoints import fsd_to_onnx
+    from ..lab.training.checkpoints import fsd_to_onnx
 
     out = out or Path(f"{file.stem}.onnx")
     if out.exists() and out.samefile(file):

@@ -12,7 +12,7 @@ from . import options
 from .output import say, say_json, table
 
 if TYPE_CHECKING:
-    from ..keys import Keys
+    from ..store.keys import Keys
 
 
 @click.command()
@@ -78,11 +78,11 @@ def reload(**flags: Any) -> None:
 @options.settings()
 def check_config(file: str | None, as_json: bool, **flags: Any) -> None:
     """Check the settings, and print them as they apply."""
-    from ..daemon import doors
+    from ..daemon import listeners
 
     settings = config.load(file or flags["config"])
     config.check(settings)
-    doors.check(settings)
+    listeners.check(settings)
     values = asdict(settings) | {"endpoint": ", ".join(settings.query_addresses), "control": settings.control_address}
     values = {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
     if as_json:
@@ -120,7 +120,7 @@ def keys() -> None:
 
 
 def _keys(flags: dict[str, Any]) -> "Keys":
-    from ..keys import Keys
+    from ..store.keys import Keys
 
     return Keys(config.load(**flags).state_dir)
 

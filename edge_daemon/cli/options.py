@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import config, discovery
+from .. import config
+from ..client import discovery
 from ..config import Settings
 from ..errors import ConfigError, StateLocked, Unreachable
 
 if TYPE_CHECKING:
-    from ..api import Api
-    from ..client import Client
+    from ..client.api import Api
+    from ..client.remote import Client
 
 PATH = click.Path(path_type=Path, readable=False)
 FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
@@ -66,7 +67,7 @@ def daemon(chosen: Settings, flags: dict[str, Any]) -> "Client | None":
     )  # the file's are the daemon's own
     if not (found or named.endpoint or named.control or chosen.key):
         return None
-    from ..client import Client
+    from ..client.remote import Client
 
     if named.endpoint or named.control or chosen.key:
         endpoints = named.endpoint or (chosen.endpoint if not named.control else None)
@@ -104,7 +105,7 @@ def backend(flags: dict[str, Any]) -> "Api":
                     f"a daemon is running with settings of its own, so --{wrong[0].replace('_', '-')} cannot apply"
                 )
         return client
-    from ..detector import Detector
+    from ..service.detector import Detector
 
     try:
         return Detector(chosen)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .. import config, folders
+from .. import config, files, labels
 from ..errors import BadRequest, TooLarge
 from . import options
 from .output import complain, progress, say, say_json, table
@@ -76,13 +76,13 @@ def enroll(
 
     if bool(folder) == bool(real or fake):
         raise click.UsageError("give either a FOLDER, or --real and --fake")
-    if generator is not None and (not fake or folders.canonical_label(generator) == folders.REAL):
+    if generator is not None and (not fake or labels.canonical_label(generator) == labels.REAL):
         raise click.UsageError("--generator names what made the --fake images, and cannot be 'real'")
     examples = defaultdict(list)
-    for item in folders.by_subfolder(folder) if folder else ():
+    for item in labels.by_subfolder(folder) if folder else ():
         examples[item.label].append(item.path)
-    for label, paths in ((folders.REAL, real), (generator or folders.FAKE, fake)):
-        if paths and not (found := list(folders.walk(paths))):
+    for label, paths in ((labels.REAL, real), (generator or labels.FAKE, fake)):
+        if paths and not (found := list(files.walk(paths))):
             raise BadRequest(f"there are no images in {', '.join(map(str, paths))}")
         examples[label] += found if paths else []
     size = sum(path.stat().st_size for paths in examples.values() for path in paths if path.is_file())
@@ -165,7 +165,7 @@ def rollback(name: str, as_json: bool, **flags: Any) -> None:
 @options.working
 def export_profile(name: str, file: Path, **flags: Any) -> None:
     """Write a profile to one checked file, for a backup or another board."""
-    from .. import archive
+    from ..client import archive
 
     with options.backend(flags) as api:
         say(f"wrote {archive.export_profile(api, name, file)} examples to {file}")
@@ -180,7 +180,7 @@ def export_profile(name: str, file: Path, **flags: Any) -> None:
 @options.working
 def import_profile(file: Path, name: str | None, replace: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
     """Enrol the examples of an exported file."""
-    from .. import archive
+    from ..client import archive
 
     with options.backend(flags) as api, progress("importing") as advance:
         reply = archive.import_profile(api, file, name, replace=replace, dry_run=dry_run, progress=advance)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .. import config, folders
+from .. import config, labels
 from . import options
 from .output import say, table
 
@@ -83,8 +83,8 @@ def edge(
     **flags: Any,
 ) -> None:
     """Train all of the default engine's weights."""
-    items = folders.dataset(folder, "train")
-    from ..training import edge, loop
+    items = labels.dataset(folder, "train")
+    from ..lab.training import edge, loop
 
     recipe, run = edge.Recipe(steps, twins, tuple(sorted(hold_out))), loop.Run.start(seed, device)
     if report := edge.train(items, out, work or _beside(out), recipe, config.load(**flags), run, ablate):
@@ -110,8 +110,8 @@ def adapter(
     **flags: Any,
 ) -> None:
     """Meta-train the decoupled engine's adapter."""
-    items = folders.relabel(folders.dataset(folder, "train"), (), leave_out)
-    from ..training import adapter, loop
+    items = labels.relabel(labels.dataset(folder, "train"), (), leave_out)
+    from ..lab.training import adapter, loop
 
     best = adapter.train(items, out, validate_on, episodes, config.load(**flags), loop.Run.start(seed, device))
     say(f"wrote {out}, as it was after {best} episodes; serve it with --engine decoupled --model {out}")
@@ -153,8 +153,8 @@ def fsd(
     **flags: Any,
 ) -> None:
     """Train FSD's prototypical network."""
-    items = folders.relabel(folders.dataset(folder, "train"), merge, leave_out)
-    from ..training import fsd, loop
+    items = labels.relabel(labels.dataset(folder, "train"), merge, leave_out)
+    from ..lab.training import fsd, loop
 
     usual_steps, usual_rate = (150, 1e-5) if backbone == "board" else (200_000, 1e-4)
     steps, run = usual_steps if steps is None else steps, loop.Run.start(seed, device)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import closing
 
 from ..config import Settings
-from ..discovery import Lock
-from . import doors, systemd
+from ..store.lock import Lock
+from . import listeners, systemd
 
 
 def run(read_settings: Callable[[], Settings]) -> None:
@@ -14,9 +14,9 @@ def run(read_settings: Callable[[], Settings]) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     settings = read_settings()
     systemd.start_logging(settings.log_level)
-    doors.check(settings)
+    listeners.check(settings)
     lock = Lock.on_state(settings, daemon=True)
-    with closing(doors.Doors(settings)) as sockets:
+    with closing(listeners.Listeners(settings)) as sockets:
         from .server import serve
 
         serve(read_settings, settings, lock, sockets)

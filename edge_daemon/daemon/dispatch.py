@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from .. import host, protocol
+from .. import protocol
 from ..config import MB
 from ..errors import Busy, EdgeDaemonError, Forbidden, NotReady
 from ..protocol import Bytes, Reply
-from ..service import Service
+from ..service.core import Service
+from . import host
 from .admission import Admission
 from .metrics import Metrics
 from .workers import Job, Priority, Workers

@@ -16,12 +16,12 @@ import zmq
 
 from .. import engines, protocol
 from ..config import Settings
-from ..discovery import Lock
 from ..errors import ConfigError, EdgeDaemonError, ModelError
 from ..protocol import Bytes, Reply
-from ..service import Service
+from ..service.core import Service
+from ..store.lock import Lock
 from ..store.state import State
-from . import doors, systemd
+from . import listeners, systemd
 from .dispatch import Dispatcher
 from .metrics import Metrics, serve_prometheus
 from .workers import Workers
@@ -33,9 +33,9 @@ _MORE, _NO_WAIT = int(zmq.SNDMORE | zmq.NOBLOCK), int(zmq.NOBLOCK)
 
 class Server:
     def __init__(
-        self, read_settings: Callable[[], Settings], settings: Settings, state: State, sockets: doors.Doors
+        self, read_settings: Callable[[], Settings], settings: Settings, state: State, sockets: listeners.Listeners
     ) -> None:
-        self._read_settings, self._state, self._doors = read_settings, state, sockets
+        self._read_settings, self._state, self._listeners = read_settings, state, sockets
         self._posted: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
         self._bell, self._ringer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._workers, self._metrics = Workers("worker", settings.workers), Metrics()
@@ -51,11 +51,11 @@ class Server:
         signal.set_wakeup_fd(self._ringer, warn_on_full_buffer=False)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
-        self._doors.open()
+        self._listeners.open()
         handlers: dict[Any, Callable[[], None]] = {self._bell: self._run_posted}
-        handlers |= {door.socket: partial(self._receive, door) for door in self._doors.all}
-        if self._doors.authenticator:
-            handlers[self._doors.authenticator] = self._doors.authenticate
+        handlers |= {listener.socket: partial(self._receive, listener) for listener in self._listeners.all}
+        if self._listeners.authenticator:
+            handlers[self._listeners.authenticator] = self._listeners.authenticate
         for source in handlers:
             poller.register(source, zmq.POLLIN)
 
@@ -91,7 +91,7 @@ class Server:
             if fixed := settings.needing_restart(self._dispatcher.service.settings):
                 raise ConfigError(f"a change of {', '.join(fixed)} needs a restart")
             if settings.engine == "decoupled" and not settings.hub:
-                from ..hub import RESNET18
+                from ..engines.hub import RESNET18
 
                 if not RESNET18.intact(RESNET18.path(settings)):  # a running daemon never reaches out
                     raise ModelError("ResNet-18 is missing or damaged: run `edge-daemon models pull`")
@@ -123,8 +123,8 @@ class Server:
             function, arguments = self._posted.popleft()
             function(*arguments)
 
-    def _receive(self, door: doors.Door) -> None:
-        socket = door.socket
+    def _receive(self, listener: listeners.Listener) -> None:
+        socket = listener.socket
         parts = [socket.recv(copy=False)]
         while parts[-1].more:
             parts.append(socket.recv(copy=False))
@@ -136,10 +136,10 @@ class Server:
                 end = 1 if len(frame) else at + 1
                 break
         envelope = [bytes(frame) for frame in frames[:end]]
-        key = str(parts[-1].get("User-Id")) if door.curve else ""  # type: ignore[arg-type]
-        allowed = not door.curve or self._doors.keys.allows(key)
+        key = str(parts[-1].get("User-Id")) if listener.curve else ""  # type: ignore[arg-type]
+        allowed = not listener.curve or self._listeners.keys.allows(key)
         self._dispatcher.receive(
-            partial(self._send, socket, envelope), key or envelope[0], frames[end:], door.control, allowed
+            partial(self._send, socket, envelope), key or envelope[0], frames[end:], listener.control, allowed
         )
 
     def _send(self, socket: zmq.Socket, envelope: list[bytes], reply: Reply) -> None:
@@ -153,7 +153,7 @@ class Server:
             self._metrics.events["dropped_replies"] += 1
 
 
-def serve(read_settings: Callable[[], Settings], settings: Settings, lock: Lock, sockets: doors.Doors) -> None:
+def serve(read_settings: Callable[[], Settings], settings: Settings, lock: Lock, sockets: listeners.Listeners) -> None:
     sys.setswitchinterval(0.0003)  # the socket thread must not wait 5 ms for a worker's Python
     with closing(State(settings, lock)) as state:
         server = Server(read_settings, settings, state, sockets)

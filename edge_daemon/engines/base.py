@@ -12,7 +12,7 @@ from ..features.physical import Box
 from ..heads.base import Arrays, Head, Support
 
 # Raise this with any change to what an engine computes from pixels or examples: it voids all that was derived.
-_CODE_REVISION = b"1"
+CODE_REVISION = b"1"
 
 
 class Engine(ABC):
@@ -46,7 +46,7 @@ class Engine(ABC):
 
 
 def fingerprint(*parts: str) -> str:
-    return hashlib.sha256(_CODE_REVISION + " ".join(parts).encode()).hexdigest()[:16]
+    return hashlib.sha256(CODE_REVISION + " ".join(parts).encode()).hexdigest()[:16]
 
 
 def shapley(names: Sequence[str], logit: Callable[[np.ndarray], float]) -> dict[str, float]:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from safetensors.numpy import load_file
 
-from .. import hub
-from ..bundles import Bundle
 from ..config import Settings
 from ..errors import BadRequest
 from ..features import faces as haar
@@ -15,8 +13,10 @@ from ..features.network import Network
 from ..features.physical import Box
 from ..heads import pool
 from ..heads.base import Arrays, Head, Support
-from ..store.arrays import unpack
+from . import hub
+from .arrays import unpack
 from .base import Engine, fingerprint, shapley
+from .bundles import Bundle
 
 SIDE, DEEP, WIDTH = 224, 128, 856
 _PADDED = 200

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..bundles import Bundle
 from ..config import Settings
 from ..features import blocks, views
 from ..features.adapter import Adapter
@@ -13,8 +12,9 @@ from ..features.physical import Box
 from ..heads import bayes
 from ..heads.base import Arrays, Head, Support
 from ..imaging import degrade
-from ..store.arrays import unpack
+from .arrays import unpack
 from .base import Engine, fingerprint, shapley
+from .bundles import Bundle
 
 _COPIES = ((0.85, 88), (0.7, 75))  # scale and JPEG quality
 _LARGEST_COPY = 800  # pixels on the short side, before scaling

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..bundles import Bundle
 from ..config import Settings
 from ..errors import BadRequest, ModelError
 from ..features import views
@@ -13,8 +12,9 @@ from ..features.network import Network
 from ..features.physical import Box
 from ..heads import prototypes
 from ..heads.base import Arrays, Head, Support
-from ..store.arrays import unpack
+from .arrays import unpack
 from .base import Engine, fingerprint
+from .bundles import Bundle
 
 
 def view(rgb: np.ndarray, side: int, kind: str) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..folders import REAL
+from ..labels import REAL
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..folders import REAL
+from ..labels import REAL
 from .base import Arrays, Head, Score, Support, slope, softmax
 
 _REACH = 3.0  # a generator is named up to this many times its examples' mean squared distance from their prototype

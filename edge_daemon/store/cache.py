@@ -8,7 +8,7 @@ from collections import OrderedDict
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ..discovery import create
+from ..files import create
 from . import sealed
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..discovery import create
 from ..errors import Busy, StorageError
+from ..files import create
 from ..protocol import Bytes
 
 FORMAT = 1

@@ -1,8 +1,8 @@
 """A state folder, opened: its lock, its profiles and its cache."""
 
 from ..config import MB, Settings
-from ..discovery import Lock
 from .cache import Cache
+from .lock import Lock
 from .profiles import ProfileStore
 
 

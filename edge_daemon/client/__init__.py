@@ -1,0 +1,1 @@
+"""All that a device imports. Nothing here needs a numerical library."""

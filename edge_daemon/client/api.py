@@ -1,0 +1,128 @@
+"""The operations that `Client` and `Detector` share. Each returns the reply of docs/protocol.md, or raises."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from .. import files
+from ..errors import EdgeDaemonError
+from ..protocol import DEFAULT_PROFILE, MAX_FRAME, Bytes, Reply
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A camera's unencoded frame: `height` rows of `width` pixels, three bytes each."""
+
+    pixels: Bytes
+    width: int
+    height: int
+    order: str = "rgb"
+
+
+File: TypeAlias = Bytes | os.PathLike[str] | str
+Progress: TypeAlias = Callable[[int, int], object]
+
+
+class Api(ABC):
+    @abstractmethod
+    def request(self, header: dict[str, Any], frames: Sequence[Bytes] = (), progress: Progress | None = None) -> Reply:
+        """Carry out one request. Files that come back with the reply are under its key `frames`."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def ping(self) -> Reply:
+        return self.request({"op": "ping"})
+
+    def status(self) -> Reply:
+        return self.request({"op": "status"})
+
+    def classify(
+        self,
+        image: File | Frame | None = None,
+        profile: str | None = None,
+        *,
+        image_id: str | None = None,
+        faces: bool = False,
+    ) -> Reply:
+        """Judge an image (bytes, a path or a Frame), or one that is already known by its `image_id`.
+
+        With `faces`, the search for faces is thorough and each gets its own verdict.
+        """
+        fields, frames = ({}, []) if image is None else _image(image)
+        return self.request(
+            {"op": "classify", "profile": profile, "image_id": image_id, "faces": faces, **fields}, frames
+        )
+
+    def submit(self, image: File | Frame) -> str:
+        """Have an image's features extracted ahead of time, and return its id."""
+        fields, frames = _image(image)
+        return str(self.request({"op": "submit", **fields}, frames)["image_id"])
+
+    def enroll(
+        self,
+        examples: Mapping[str, Sequence[File]],
+        profile: str = DEFAULT_PROFILE,
+        *,
+        replace: bool = False,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Reply:
+        """Add examples by label, such as `{"real": [...], "sdxl": [...]}`: all of them, or none."""
+        pairs = [(label, file) for label, members in examples.items() for file in members]
+        names = [files.printable(Path(file)) if isinstance(file, str | os.PathLike) else "" for _, file in pairs]
+        header = {"op": "enroll", "profile": profile, "labels": [label for label, _ in pairs], "names": names}
+        frames = []
+        for name, (_, file) in zip(names, pairs, strict=True):
+            try:
+                frames.append(_bytes(file))
+            except EdgeDaemonError as error:
+                raise type(error)(f"{name}: {error}") from None
+        return self.request(header | {"replace": replace, "dry_run": dry_run}, frames, progress)
+
+    def profiles(self) -> list[Reply]:
+        return list(self.request({"op": "profiles"})["profiles"])
+
+    def examples(self, profile: str = DEFAULT_PROFILE) -> list[Reply]:
+        return list(self.request({"op": "profiles", "profile": profile})["examples"])
+
+    def remove(self, profile: str, examples: Sequence[str] | None = None, *, dry_run: bool = False) -> Reply:
+        """Remove a whole profile, or the examples whose ids start as given."""
+        chosen = None if examples is None else list(examples)
+        return self.request({"op": "remove", "profile": profile, "examples": chosen, "dry_run": dry_run})
+
+    def rollback(self, profile: str = DEFAULT_PROFILE) -> Reply:
+        """Undo a profile's last change. Doing so again redoes it."""
+        return self.request({"op": "rollback", "profile": profile})
+
+    def explain(self, image: File, profile: str | None = None) -> Reply:
+        """The verdict with its grounds, and under `picture` a PNG that shows them."""
+        reply = self.request({"op": "explain", "profile": profile}, [_bytes(image)])
+        reply["picture"] = reply.pop("frames")[0]
+        return reply
+
+    def purge(self) -> Reply:
+        """Forget every cached record, in memory and on disk."""
+        return self.request({"op": "purge"})
+
+
+def _bytes(file: File) -> Bytes:
+    if isinstance(file, str | os.PathLike):
+        return files.read(Path(file), MAX_FRAME)
+    view = memoryview(file)
+    return file if isinstance(file, bytes) else view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()
+
+
+def _image(image: File | Frame) -> tuple[dict[str, Any], list[Bytes]]:
+    if isinstance(image, Frame):
+        return {"raw": {"width": image.width, "height": image.height, "order": image.order}}, [_bytes(image.pixels)]
+    return {}, [_bytes(image)]

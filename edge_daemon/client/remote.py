@@ -1,0 +1,229 @@
+"""Asking a running daemon. Needs no numerical library, so a device imports it at once."""
+
+import itertools
+import json
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from .. import config
+from ..errors import Busy, ConfigError, Forbidden, NotReady, TooLarge, UnknownImage, Unreachable, from_code
+from ..protocol import CONTROL_OPS, MAX_FRAME, Bytes, Reply
+from . import discovery
+from .api import Api, Progress
+
+_REMEMBERED_BYTES = 32 * 2**20
+
+
+class _Disconnected(Exception):
+    """A daemon went away while a request was out."""
+
+
+class _Connection:
+    """One DEALER socket. ZeroMQ deals its requests among the daemons that are up."""
+
+    def __init__(self, addresses: tuple[str, ...], key: dict[str, str] | None) -> None:
+        self.addresses, self._numbers = addresses, itertools.count()
+        socket: zmq.Socket = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket = socket
+        socket.linger, socket.immediate, socket.reconnect_ivl = 0, 1, 25
+        self._events = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED, f"inproc://monitor-{os.urandom(8).hex()}")
+        self._poller = zmq.Poller()
+        for each in (socket, self._events):
+            self._poller.register(each, zmq.POLLIN)
+        if any(address.startswith("tcp:") for address in addresses):  # a board that loses power closes nothing
+            socket.heartbeat_ivl, socket.heartbeat_timeout = 1000, 10_000
+            socket.ipv6 = any("[" in address for address in addresses)
+        try:
+            if key:
+                socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = (
+                    key[part].encode() for part in ("server", "public", "secret")
+                )
+            for address in addresses:
+                socket.connect(address)
+        except (zmq.ZMQError, KeyError) as error:
+            self.close()
+            raise ConfigError(f"cannot connect to {', '.join(addresses)}: a wrong address or key ({error})") from None
+
+    def exchange(
+        self, header: Reply, frames: Sequence[Bytes], patience: float, timeout: float, progress: Progress | None
+    ) -> Reply:
+        number, deadline = next(self._numbers), time.monotonic() + timeout
+        message = [b"", json.dumps(header | {"id": number, "progress": True}).encode(), *frames]
+        self._forget_events()
+        while not self._send(message):
+            if not self._socket.poll(max(1, int(1000 * min(patience, deadline - time.monotonic()))), zmq.POLLOUT):
+                raise Unreachable(f"no daemon answers at {', '.join(self.addresses)}")
+            self._forget_events()
+        while ready := dict(self._poller.poll(max(0, int(1000 * (deadline - time.monotonic()))))):
+            if self._socket not in ready and not self._socket.poll(20):  # a last reply may trail the event
+                raise _Disconnected
+            _, text, *files = self._socket.recv_multipart()
+            reply: dict = json.loads(text)
+            if reply.pop("id", number) != number:
+                continue  # the late answer to a request that was given up
+            if "ok" in reply:
+                return reply | {"frames": files} if files else reply
+            deadline = time.monotonic() + timeout
+            if progress:
+                progress(*reply["progress"])
+        raise Unreachable(f"the daemon at {', '.join(self.addresses)} did not answer within {timeout:.3g} s")
+
+    def _send(self, message: list[Bytes]) -> bool:
+        try:
+            self._socket.send_multipart(message, zmq.NOBLOCK)
+        except zmq.Again:
+            return False
+        return True
+
+    def _forget_events(self) -> None:
+        while self._events.events & zmq.POLLIN:  # type: ignore[arg-type,operator]
+            self._events.recv_multipart()
+
+    def close(self) -> None:
+        self._socket.disable_monitor()
+        self._events.close()
+        self._socket.close()
+
+
+class Client(Api):
+    """A daemon's client, safe to share between threads.
+
+    With no `endpoint` it finds the daemon as the command line does. With several, they share the queries.
+    A query that meets `busy`, a restart or a dead board is sent again until `timeout` seconds have passed.
+    `connect_timeout` gives up sooner when no daemon is there at all. `key` is a file from `edge-daemon keys add`.
+    """
+
+    def __init__(
+        self,
+        endpoint: str | Sequence[str] | None = None,
+        control: str | None = None,
+        *,
+        key: str | Path | None = None,
+        timeout: float = 30,
+        control_timeout: float = 600,
+        connect_timeout: float | None = None,
+    ) -> None:
+        if not endpoint and not control:
+            settings = config.load()
+            found = None if settings.endpoint else discovery.running_daemon(settings)
+            endpoint, control = found or (settings.query_addresses, settings.control_address)
+            key = key or settings.key
+        self._control = (control,) if control else ()
+        self._endpoints = (endpoint,) if isinstance(endpoint, str) else tuple(endpoint or self._control)
+        self._timeout, self._control_timeout, self._patience = timeout, control_timeout, connect_timeout or timeout
+        try:
+            self._key = json.loads(Path(key).read_bytes()) if key else None
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"cannot read the key file {key}: {error}") from None
+        self._lock = threading.Lock()
+        self._idle: dict[tuple[str, ...], list[_Connection]] = {}
+        self._sent: OrderedDict[str, tuple[Any, bytes]] = OrderedDict()
+        self._sent_bytes = 0
+
+    def request(self, header: dict[str, Any], frames: Sequence[Bytes] = (), progress: Progress | None = None) -> Reply:
+        if any(len(frame) > MAX_FRAME for frame in frames):
+            raise TooLarge(f"an image is larger than the {MAX_FRAME >> 20} MB that any daemon takes")
+        if header["op"] in CONTROL_OPS:
+            if not self._control:
+                raise Forbidden(f"{header['op']} needs the address of the control socket")
+            return self._ask(self._control, header, frames, self._control_timeout, self._patience, progress)
+        deadline = time.monotonic() + self._timeout
+        try:
+            reply = self._ask(self._endpoints, header, frames, self._timeout, self._patience)
+        except UnknownImage:
+            if (found := self._find(header, deadline)) is None:
+                raise
+            return found
+        if frames and "image_id" in reply:
+            self._remember(reply["image_id"], header.get("raw"), bytes(frames[0]))
+        return reply
+
+    def close(self) -> None:
+        with self._lock:
+            for connection in itertools.chain.from_iterable(self._idle.values()):
+                connection.close()
+            self._idle.clear()
+
+    def _ask(
+        self,
+        addresses: tuple[str, ...],
+        header: Reply,
+        frames: Sequence[Bytes],
+        timeout: float,
+        patience: float,
+        progress: Progress | None = None,
+    ) -> Reply:
+        deadline, pause = time.monotonic() + timeout, 0.005
+        with self._connection(addresses) as connection:
+            while True:
+                try:
+                    reply = connection.exchange(header, frames, patience, deadline - time.monotonic(), progress)
+                    if reply["ok"]:
+                        return reply
+                    error = from_code(reply["error"]["code"], reply["error"]["message"])
+                except _Disconnected:
+                    error = Unreachable(f"the daemon at {', '.join(addresses)} stopped or refused the connection")
+                    if header["op"] in CONTROL_OPS:
+                        raise Unreachable(
+                            f"{error}; the {header['op']} was carried out in full or not at all"
+                        ) from None
+                passing = isinstance(error, Busy) or (isinstance(error, NotReady) and header["op"] not in CONTROL_OPS)
+                if not passing or time.monotonic() + 2 * pause > deadline:
+                    raise error
+                time.sleep(pause)
+                pause = min(2 * pause, 0.25)
+
+    @contextmanager
+    def _connection(self, addresses: tuple[str, ...]) -> Iterator[_Connection]:
+        with self._lock:
+            idle = self._idle.setdefault(addresses, [])
+            connection = idle.pop() if idle else None
+        if connection is None:
+            _check_access(addresses)
+            connection = _Connection(addresses, None if addresses == self._control else self._key)
+        try:
+            yield connection
+        finally:
+            with self._lock:
+                self._idle.setdefault(addresses, []).append(connection)
+
+    def _find(self, header: Reply, deadline: float) -> Reply | None:
+        """Answer a query by id that one daemon could not: from the bytes if they are here, else from another board."""
+        if sent := self._sent.get(header["image_id"]):
+            again = header | {"image_id": None, "raw": sent[0]}
+            return self._ask(self._endpoints, again, [sent[1]], deadline - time.monotonic(), self._patience)
+        for address in self._endpoints if len(self._endpoints) > 1 else ():
+            try:
+                return self._ask((address,), header, (), deadline - time.monotonic(), 0.5)
+            except (UnknownImage, Unreachable):
+                continue
+        return None
+
+    def _remember(self, image_id: str, raw: Any, data: bytes) -> None:
+        with self._lock:
+            if image_id not in self._sent:
+                self._sent[image_id] = (raw, data)
+                self._sent_bytes += len(data)
+            self._sent.move_to_end(image_id)
+            while self._sent_bytes > _REMEMBERED_BYTES and len(self._sent) > 1:
+                self._sent_bytes -= len(self._sent.popitem(last=False)[1][1])
+
+
+def _check_access(addresses: tuple[str, ...]) -> None:
+    """ZeroMQ retries a forbidden socket for ever, in silence."""
+    for path in (address[6:] for address in addresses if address.startswith("ipc://")):
+        try:
+            os.stat(path)
+            allowed = os.access(path, os.W_OK)
+        except OSError as error:
+            allowed = not isinstance(error, PermissionError)
+        if not allowed:
+            raise Forbidden(f"you may not use {path}: queries need the daemon's group, and changes need sudo")
