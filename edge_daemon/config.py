@@ -4,16 +4,15 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from .errors import ConfigError
 
 MB = 2**20
-ENGINES = ("edge", "decoupled", "fsd")
-HEADS = ("auto", "forest", "svm", "xgboost", "lightgbm", "catboost", "kan")
+ENGINES = tuple(sorted(path.parent.name for path in Path(__file__).with_name("engines").glob("*/engine.py")))
 
 SERVICE_CONFIG = Path("/etc/edge-daemon/config.yaml")
 SERVICE_STATE = Path("/var/lib/edge-daemon")
@@ -43,7 +42,8 @@ def _number(kind: type, low: float, high: float) -> Parser:
             re.fullmatch(r"\+?(\d[\d_]*(\.\d*)?|\.\d+)([eE][-+]?\d+)?", text) and "__" not in text and text[-1] != "_"
         )
         if not plain or not low <= float(text) <= high or kind(float(text)) != float(text):
-            raise ValueError(f"a {'whole ' * (kind is int)}number from {low:g} to {high:g}, with no unit or comma")
+            noun = "a whole number" if kind is int else "a number"
+            raise ValueError(f"{noun} from {low:g} to {high:g}, with no unit or comma")
         return kind(float(text))
 
     return parse
@@ -70,7 +70,7 @@ def _address(text: str) -> str:
     tcp = re.fullmatch(r"tcp://[^\s/]+:(\d{1,5})", text)
     if not (re.fullmatch(r"ipc://[^@*].*", text) or (tcp and 0 < int(tcp[1]) < 65536)):
         raise ValueError("an address such as ipc:///run/edge-daemon/query.sock or tcp://127.0.0.1:5555")
-    return f"ipc://{_path(text[6:]).absolute()}" if not tcp else text
+    return text if tcp else f"ipc://{_path(text.removeprefix('ipc://')).absolute()}"
 
 
 def _addresses(text: str) -> tuple[str, ...]:
@@ -87,8 +87,32 @@ def _xdg(variable: str, default: str) -> Path:
     return _path(os.environ.get(variable) or default) / "edge-daemon"
 
 
+def feature_cache() -> Path:
+    """Where `evaluate` keeps the features of the images that it has seen."""
+    return _xdg("XDG_CACHE_HOME", "~/.cache") / "features"
+
+
 def _default_state() -> Path:
     return SERVICE_STATE if os.path.isdir(SERVICE_STATE) else _xdg("XDG_STATE_HOME", "~/.local/state")
+
+
+def _share_of_memory(share: float, most: int) -> float:
+    """In MB, of the board's memory or of this process's cgroup. The daemon counts on no cap from outside."""
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError, ValueError):  # no cgroup, or no limit
+        group = Path("/proc/self/cgroup").read_text().splitlines()[-1].partition("::/")[2]
+        sizes.append(int(Path("/sys/fs/cgroup", group, "memory.max").read_text()))
+    return float(min(most, round(share * min(sizes) / MB)))
+
+
+def socket_file(address: str) -> Path | None:
+    """The file behind an ipc address."""
+    return Path(address.removeprefix("ipc://")) if address.startswith("ipc://") else None
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.removeprefix("tcp://").rpartition(":")
+    return host.strip("[]"), int(port)
 
 
 def _setting(default: Any, parse: Parser, restart: bool = False) -> Any:
@@ -107,11 +131,14 @@ class Settings:
     key: Path | None = _setting(None, _path)
     engine: str = _setting("edge", _choice(*ENGINES))
     model: Path | None = _setting(None, _path)
-    head: str = _setting("auto", _choice(*HEADS))
+    head: str = _setting("auto", str.lower)
     hub: Path | None = _setting(None, _path)
+    trust_list: Path | None = _setting(None, _path)
     false_alarm_rate: float = _setting(0.02, _rate)
+    miss_rate: float = _setting(0.05, _rate)
     workers: int = _setting(lambda: min(4, len(os.sched_getaffinity(0))), _number(int, 1, 64), restart=True)
-    queue_mb: float = _setting(192.0, _number(float, 1, 4096), restart=True)
+    queue_mb: float = _setting(lambda: _share_of_memory(0.12, 192), _number(float, 1, 4096), restart=True)
+    decode_mb: float = _setting(lambda: _share_of_memory(0.33, 480), _number(float, 16, 16384), restart=True)
     max_image_mb: float = _setting(50.0, _number(float, 0.01, 200))
     max_megapixels: float = _setting(100.0, _number(float, 0.01, 500))
     max_enroll_mb: float = _setting(128.0, _number(float, 0.01, 512))
@@ -125,6 +152,10 @@ class Settings:
     @property
     def max_image_bytes(self) -> int:
         return int(self.max_image_mb * MB)
+
+    @property
+    def max_enroll_bytes(self) -> int:
+        return int(self.max_enroll_mb * MB)
 
     @property
     def query_addresses(self) -> tuple[str, ...]:
@@ -187,16 +218,6 @@ def gather(file: Path | None, flags: Mapping[str, Any]) -> Settings:
     if faults:
         raise ConfigError("\n".join(faults))
     return Settings(**values)
-
-
-def check(settings: Settings) -> None:
-    """Refuse settings that are each valid, but cannot work together or on this machine."""
-    if settings.head != "auto" and settings.engine != "decoupled":
-        raise ConfigError(f"head is {settings.head!r}, but only the decoupled engine has a choice of heads")
-    if settings.head in ("lightgbm", "catboost") and not find_spec(settings.head):
-        raise ConfigError(f"the {settings.head} head needs the '{settings.head}' extra")
-    if settings.model and not settings.model.exists():
-        raise ConfigError(f"model is {settings.model}, which does not exist")
 
 
 def _read(file: Path) -> list[tuple[str, str, str]]:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,6 +40,15 @@ def walk(paths: Iterable[Path], _inside: frozenset[str] = frozenset()) -> Iterat
             yield from walk((path / name for name in names), _inside | {real})
 
 
+def start_of(path: Path, length: int = 64) -> bytes:
+    """A regular file's first bytes, or none."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(length)
+    return b""
+
+
 def read(path: Path, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as file:
@@ -59,21 +68,34 @@ def create(path: Path, folder: bool = False) -> None:
         path.mkdir(0o700, exist_ok=True)
     else:
         path.touch(0o600)
+    _hand_over(path, path.parent)
+
+
+def _hand_over(target: Path | int, folder: Path) -> None:
     if os.geteuid() == 0:
-        owner = path.parent.stat()
-        os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+        owner = folder.stat()
+        os.chown(target, owner.st_uid, owner.st_gid, follow_symlinks=isinstance(target, int))
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on the disk. A failure leaves the old one."""
+def replacing(path: Path, mode: int = 0o600, *, state: bool = False, first: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on the disk. A failure leaves the old one.
+
+    Under sudo, a file of the `state` goes to its folder's owner. With `first`, a file that is there by then stays.
+    """
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
         with (partial := Path(folder, path.name)).open("xb") as file:
             os.fchmod(file.fileno(), mode)
+            if state:
+                _hand_over(file.fileno(), path.parent)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        if first:
+            with suppress(FileExistsError):
+                os.link(partial, path)
+        else:
+            partial.replace(path)
     descriptor = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -10,8 +10,9 @@ from pathlib import Path
 from .errors import BadRequest
 from .files import printable, walk
 
-REAL, FAKE = "real", "fake"
-MANIFEST = "index.csv"
+REAL, FAKE, FACESWAP = "real", "fake", "faceswap"
+ALTERED = (FACESWAP, "reenactment")  # the labels of pictures in which only a face is fake
+MANIFEST, CLIPS = "index.csv", "clips.csv"
 
 _CLASS_FOLDERS = {"real": REAL, "0_real": REAL, "nature": REAL, "fake": FAKE, "1_fake": FAKE, "ai": FAKE}
 _SPLIT_FOLDERS = {"train": "train", "val": "test", "test": "test"}
@@ -24,6 +25,8 @@ class Item:
     source: str  # where it came from: a camera, a data set, one run of a generator
     group: str  # one subject or prompt, which no split may divide
     split: str = ""  # "train" or "test" where the layout says so
+    collection: str = ""  # sources that share subjects, prompts or processing, and so are held out together
+    art: bool = False  # drawn, rendered or laid out by people
 
 
 def canonical_label(name: str) -> str:
@@ -47,6 +50,12 @@ def dataset(folder: Path, split: str | None = None) -> list[Item]:
     if not chosen:
         raise BadRequest(f"{folder} holds no {split or 'labelled'} images")
     return chosen
+
+
+def clips(folder: Path, split: str) -> list[Item]:
+    """The videos that a `clips.csv` lists, in the columns of a manifest."""
+    listed = _from_manifest(folder, CLIPS) if (folder / CLIPS).is_file() else []
+    return [item for item in listed if item.split in ("", split)]
 
 
 def relabel(items: Sequence[Item], merges: Sequence[str], left_out: Sequence[str]) -> list[Item]:
@@ -77,7 +86,8 @@ def _below(folder: Path) -> list[tuple[Path, tuple[str, ...]]]:
 
 
 def _item(folder: Path, path: Path, label: str, source: str, split: str = "") -> Item:
-    return Item(path, canonical_label(label), canonical_label(source), printable(path.relative_to(folder)), split)
+    source = canonical_label(source)
+    return Item(path, canonical_label(label), source, printable(path.relative_to(folder)), split, source)
 
 
 def _from_layout(folder: Path) -> list[Item]:
@@ -93,23 +103,31 @@ def _from_layout(folder: Path) -> list[Item]:
     return items
 
 
-def _from_manifest(folder: Path) -> list[Item]:
-    root = folder / "images" if (folder / "images").is_dir() else folder
-    with (folder / MANIFEST).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        reader = csv.DictReader(file, restval="")
+def image_root(folder: Path) -> Path:
+    """Where the paths in a folder's tables start."""
+    return folder / "images" if (folder / "images").is_dir() else folder
+
+
+def table(path: Path, columns: Sequence[str]) -> list[dict[str, str]]:
+    """The rows of a CSV file that name a `file`. Its first line's separator is a comma, a semicolon or a tab."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        separator = max(",;\t", key=file.readline().count)
+        file.seek(0)
+        reader = csv.DictReader(file, restval="", delimiter=separator)
         reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
-        if not {"file", "label"} <= set(reader.fieldnames):
-            raise BadRequest(
-                f"{folder / MANIFEST} needs a comma-separated first line with the columns 'file' and 'label'"
-            )
+        if not set(columns) <= set(reader.fieldnames):
+            raise BadRequest(f"{path} needs a first line with the columns {' and '.join(map(repr, columns))}")
         rows = [{key: value.strip() for key, value in row.items() if key} for row in reader]
-    items = []
-    for row in filter(lambda row: row["file"], rows):
+    return [row for row in rows if row["file"]]
+
+
+def _from_manifest(folder: Path, name: str = MANIFEST) -> list[Item]:
+    items, root = [], image_root(folder)
+    for row in table(folder / name, ("file", "label")):
         label, split = canonical_label(row["label"]), row.get("split", "").lower()
         if not label or (split and split not in _SPLIT_FOLDERS):
-            raise BadRequest(
-                f"{folder / MANIFEST}: {row['file']} needs a label, and a split of train, val, test or none"
-            )
+            raise BadRequest(f"{folder / name}: {row['file']} needs a label, and a split of train, val, test or none")
         source, group = row.get("source") or label, row.get("group") or row["file"]
-        items.append(Item(root / row["file"], label, source, group, _SPLIT_FOLDERS.get(split, "")))
+        split, art = _SPLIT_FOLDERS.get(split, ""), row.get("domain", "").lower() == "art"
+        items.append(Item(root / row["file"], label, source, group, split, row.get("collection") or source, art))
     return items

@@ -1,27 +1,48 @@
 """The messages on the wire. docs/protocol.md is the reference."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
-from .errors import BadRequest, EdgeDaemonError, TooLarge
+from .errors import BadRequest, Busy, EdgeDaemonError, TooLarge
 
 Reply: TypeAlias = dict[str, Any]
 Bytes: TypeAlias = bytes | memoryview
 
 DEFAULT_PROFILE, BUILT_IN_PROFILE = "default", "built-in"
-MAX_FRAME = 256 * 2**20  # past this, ZeroMQ drops the connection before the daemon can reply
+MAX_FRAME = 256 * 2**20  # no setting admits a larger image
 MAX_QUERY_HEADER, MAX_CONTROL_HEADER, MAX_ID = 2**16, 2**22, 1024
 MAX_PROFILE_BYTES, MAX_PROFILE_EXAMPLES = 512 * 2**20, 5000
+MAX_BOXES = 64
 
 Name = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
 Side = Annotated[int, Meta(ge=1, le=1_000_000)]
+Place = Annotated[float, Meta(ge=-1e6, le=1e6)]
+Length = Annotated[float, Meta(ge=1, le=1e6)]
 
 
-class Raw(Struct, frozen=True):
+class Lazy(Sequence[bytes]):
+    """Files of known sizes, each read when it is asked for."""
+
+    def __init__(self, sizes: list[int], read: Callable[[int], bytes]) -> None:
+        self.sizes, self._read = sizes, read
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, number: Any) -> Any:
+        chosen = range(len(self))[number]
+        return [self._read(each) for each in chosen] if isinstance(chosen, range) else self._read(chosen)
+
+
+def sizes(frames: Sequence[Bytes]) -> list[int]:
+    return frames.sizes if isinstance(frames, Lazy) else [len(frame) for frame in frames]
+
+
+class Raw(Struct, frozen=True, forbid_unknown_fields=True):
     """The shape of an unencoded frame: rows of 8-bit pixels, without padding."""
 
     width: Side
@@ -29,8 +50,11 @@ class Raw(Struct, frozen=True):
     order: Literal["rgb", "bgr"] = "rgb"
 
 
-class _Message(Struct, tag_field="op", tag=str.lower, kw_only=True):
-    pass
+class _Message(Struct, tag_field="op", tag=str.lower, kw_only=True, forbid_unknown_fields=True):
+    """A misspelt field must not be passed over: without its `examples`, a `remove` takes the whole profile."""
+
+    id: Any = None
+    progress: bool = False
 
 
 class Ping(_Message):
@@ -49,6 +73,9 @@ class Classify(_Message):
     image_id: Annotated[str, Meta(max_length=128)] | None = None
     profile: Name | None = None
     faces: bool = False
+    require_face: bool = False
+    boxes: Annotated[list[tuple[Place, Place, Length, Length]], Meta(max_length=MAX_BOXES)] | None = None
+    video: bool = False
     raw: Raw | None = None
 
 
@@ -58,7 +85,6 @@ class Enroll(_Message):
     names: list[Annotated[str, Meta(max_length=4096)]] | None = None
     replace: bool = False
     dry_run: bool = False
-    progress: bool = False
 
 
 class Import(Enroll):
@@ -81,6 +107,7 @@ class Rollback(_Message):
 
 class Export(_Message):
     profile: Name = DEFAULT_PROFILE
+    examples: list[str] | None = None
 
 
 class Explain(_Message):
@@ -101,12 +128,10 @@ Request: TypeAlias = Ping | Status | Submit | Classify | ControlRequest
 _KINDS: dict[str, type[Request]] = {kind.__name__.lower(): kind for kind in get_args(Request)}
 CONTROL_OPS = frozenset(kind.__name__.lower() for kind in get_args(ControlRequest))
 
-encode = msgspec.json.encode
+encode, fields = msgspec.json.encode, msgspec.structs.asdict
 
 
-def read_header(frame: Bytes, limit: int) -> dict[str, Any]:
-    if len(frame) > limit:
-        raise BadRequest(f"frame 0 must be a JSON object of at most {limit} bytes; images go in the frames after it")
+def read_header(frame: Bytes) -> dict[str, Any]:
     try:
         header = msgspec.json.decode(frame)
         too_long = isinstance(header, dict) and "id" in header and len(encode(header["id"])) > MAX_ID
@@ -119,8 +144,8 @@ def read_header(frame: Bytes, limit: int) -> dict[str, Any]:
     return header
 
 
-def parse(header: dict[str, Any], frames: Sequence[Bytes], max_image_bytes: int) -> Request:
-    """Check a request's fields, and the number and size of its images."""
+def parse(header: dict[str, Any], frames: Sequence[Bytes]) -> Request:
+    """Check a request's fields, and the number of its images."""
     op = header.get("op")
     if not isinstance(op, str) or op not in _KINDS:
         raise BadRequest(f"op must be one of {', '.join(_KINDS)}")
@@ -135,16 +160,25 @@ def parse(header: dict[str, Any], frames: Sequence[Bytes], max_image_bytes: int)
                 f"{op} needs one image a label, and got {len(request.labels)} labels and {len(frames)} images"
             )
     elif isinstance(request, Classify):
-        if len(frames) != (request.image_id is None):
+        if len(frames) != (0 if request.image_id is not None else 1):
             raise BadRequest("classify needs either one image or an image_id")
-    elif len(frames) != (wanted := isinstance(request, Submit | Explain)):
-        raise BadRequest(f"{op} takes {'one image' if wanted else 'no image'}, and got {len(frames)}")
-    for frame in frames:
-        if len(frame) > max_image_bytes:
-            raise TooLarge(
-                f"an image of {len(frame) / 2**20:.1f} MB is past the limit of {max_image_bytes / 2**20:g} MB"
-            )
+    elif isinstance(request, Submit | Explain):
+        if len(frames) != 1:
+            raise BadRequest(f"{op} takes one image, and got {len(frames)}")
+    elif frames:
+        raise BadRequest(f"{op} takes no image, and got {len(frames)}")
     return request
+
+
+def check_sizes(op: object, largest: int, total: int, max_image: int, max_enrolment: int) -> None:
+    """Refuse a request by the sizes of its images, in bytes. They are known before the images have arrived."""
+    if largest > max_image:
+        raise TooLarge(f"an image of {largest / 2**20:.1f} MB is past the limit of {max_image / 2**20:g} MB")
+    if op in ("enroll", "import"):
+        if total > (limit := max_enrolment if op == "enroll" else MAX_PROFILE_BYTES):
+            raise TooLarge(f"the enrolment is past the limit of {limit / 2**20:g} MB: enrol it in parts")
+    elif total > max_image:
+        raise TooLarge(f"the request's frames are together past the limit of {max_image / 2**20:g} MB")
 
 
 def image_id(data: Bytes, raw: Raw | None = None) -> str:
@@ -152,6 +186,10 @@ def image_id(data: Bytes, raw: Raw | None = None) -> str:
     digest = hashlib.blake2b(encode(raw), digest_size=32) if raw else hashlib.sha256()
     digest.update(data)
     return digest.hexdigest()
+
+
+def short_of_memory() -> Busy:
+    return Busy("memory is short at the moment: try again shortly")
 
 
 def failure(error: EdgeDaemonError) -> Reply:

@@ -99,7 +99,7 @@ def test_a_name_stays_text_in_csv_and_on_a_terminal(folder):
 
 
 @pytest.mark.parametrize(
-    ("files", "labels"),
+    ("files", "expected"),
     [
         (["Real/a", "sdxl/run 1/b"], ["real", "sdxl"]),
         (["0_real/a", "1_fake/b"], ["real", "fake"]),
@@ -110,18 +110,21 @@ def test_a_name_stays_text_in_csv_and_on_a_terminal(folder):
         ),
     ],
 )
-def test_the_layouts_of_a_data_set(folder, files, labels):
+def test_the_layouts_of_a_data_set(folder, files, expected):
     for file in files:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).touch()
-    assert [item.label for item in labels.dataset(folder, "test")] == labels
+    assert [item.label for item in labels.dataset(folder, "test")] == expected
 
 
 def test_a_manifest(folder):
     (folder / "index.csv").write_text("\ufeffFile, Label,split\r\na.png,Real,test\r\n\r\nb.png,sdxl,train\r\n")
     assert [(item.path.name, item.label) for item in labels.dataset(folder, "test")] == [("a.png", "real")]
-    (folder / "index.csv").write_text("file;label\na.png;real\n")
-    with pytest.raises(BadRequest, match="comma-separated"):
+    for separator in ";\t":
+        (folder / "index.csv").write_text("file|label\na, b.png|real\n".replace("|", separator))
+        assert [(item.path.name, item.label) for item in labels.dataset(folder)] == [("a, b.png", "real")]
+    (folder / "index.csv").write_text("name,kind\na.png,real\n")
+    with pytest.raises(BadRequest, match="columns 'file' and 'label'"):
         labels.dataset(folder)
 
 
@@ -140,7 +143,7 @@ def test_a_folder_stands_in_for_the_hub(folder, monkeypatch):
     assert "checksum" in run("models", "pull", "--hub", folder, status=2).err
     shutil.copy(pulled, folder / "model.safetensors")
     run("models", "pull", "--hub", folder)
-    assert run("models", "verify").out.count("verified") == 4
+    assert run("models", "verify").out.count("verified") == 6
 
 
 def test_bench_reports_every_interface(folder):

@@ -24,7 +24,7 @@ KILLS = int(os.environ.get("KILLS", "200"))
 # Starts a daemon for each line that it reads, without importing the libraries 200 times.
 FORKER = """
 import os, sys
-import edge_daemon.daemon.server, edge_daemon.engines.edge
+import edge_daemon.daemon.server, edge_daemon.engines.edge.engine
 from edge_daemon import config, daemon
 for _ in sys.stdin:
     if not (pid := os.fork()):

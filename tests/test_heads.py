@@ -6,7 +6,7 @@ import xgboost
 from sklearn.linear_model import LogisticRegression
 from support import FAKE_QUERIES, SUPPORT
 
-from edge_daemon import Detector, config
+from edge_daemon import Detector, engines
 from edge_daemon.heads import bayes, kan, pool, prototypes, trees
 from edge_daemon.heads.base import Support, softmax
 
@@ -35,7 +35,7 @@ def test_flattened_trees_give_their_librarys_answers(train, flatten, predict):
     np.testing.assert_allclose([trees.margin(arrays, x) for x in QUERY_X], predict(model), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", config.HEADS)
+@pytest.mark.parametrize("name", engines.needs("decoupled").heads)
 def test_every_head_detects_and_names_the_generator(name):
     head = pool.Pooled(pool.fit(TRAIN, name, validate=False))
     scores = [head.score(x) for x in QUERY_X]

@@ -17,7 +17,7 @@ EXAMPLES = [
     ("e4b053faac58", "sd-vae", "e/sd-vae/astronaut-2.jpg"),
     ("40825295c037", "sd-vae", "e/sd-vae/brick-9.jpg"),
 ]
-MODELS = {"edge": ROOT / "models/edge", "decoupled": ROOT / "models/decoupled", "fsd": ROOT / "models/fsd"}
+MODELS = {"edge": RELEASED / "models/edge", "fsd": RELEASED / "models/fsd", "decoupled": ROOT / "models/decoupled"}
 
 
 @pytest.fixture

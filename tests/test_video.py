@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 from support import FAKES, REALS, SUPPORT, lines, run
 
-from edge_daemon.client import clips as video
 from edge_daemon.errors import BadImage
+from edge_daemon.service import clips
 
 BLACK = np.zeros((192, 192, 3), np.uint8)
 
@@ -27,15 +27,15 @@ def enrolled(detector):
 
 
 def test_the_timeline_has_each_frames_own_score(folder, enrolled):
-    reply = video.classify(enrolled, clip(folder / "a.avi", stills := REALS[:4] + FAKES[:6]), frames=10)
+    reply = clips.classify(enrolled, clip(folder / "a.avi", stills := REALS[:4] + FAKES[:6]), frames=10)
     assert [frame["time"] for frame in reply["timeline"]] == [second + 0.5 for second in range(10)]
     assert [frame["p_fake"] for frame in reply["timeline"]] == [enrolled.classify(each)["p_fake"] for each in stills]
     assert reply["verdict"] == "fake"
 
 
 def test_frames_with_no_face_count_and_blank_ones_do_not(folder, enrolled):
-    assert video.classify(enrolled, clip(folder / "a.avi", [BLACK] * 9 + REALS[:6]))["verdict"] == "real"
-    reply = video.classify(enrolled, clip(folder / "b.avi", [BLACK]))
+    assert clips.classify(enrolled, clip(folder / "a.avi", [BLACK] * 9 + REALS[:6]))["verdict"] == "real"
+    reply = clips.classify(enrolled, clip(folder / "b.avi", [BLACK]))
     assert (reply["verdict"], reply["reason"]) == ("unsure", "blank")
 
 
@@ -50,4 +50,4 @@ def test_a_truncated_clip_is_no_verdict(folder, enrolled, name, codec):
     data = clip(folder / name, REALS, codec).read_bytes()
     (folder / name).write_bytes(data[: len(data) // 2])
     with pytest.raises(BadImage, match="truncated"):
-        video.classify(enrolled, folder / name)
+        clips.classify(enrolled, folder / name)

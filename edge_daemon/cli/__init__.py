@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import click
 
@@ -47,13 +48,13 @@ _SECTIONS: dict[str, list[click.Command]] = {
         operate.purge,
         operate.keys,
     ],
-    "Measure and train": [measure.evaluate, measure.bench, models.models, train.train],
+    "Measure and train": [measure.evaluate, measure.bench, measure.corpus, models.models, train.train],
 }
 for _commands in _SECTIONS.values():
     for _command in _commands:
         cli.add_command(_command)
 
-_EXTRAS = {"torch": "train", "diffusers": "train", "matplotlib": "report", "jinja2": "report"}
+_EXTRAS = {"torch": "train", "diffusers": "train", "av": "train", "matplotlib": "report", "jinja2": "report"}
 
 
 def main() -> None:
@@ -63,12 +64,14 @@ def main() -> None:
         try:
             status = cli.main(prog_name="edge-daemon", standalone_mode=False)
         except SystemExit as error:  # click turns a closed pipe into status 1, which is a verdict here
-            status = 128 + signal.SIGPIPE if isinstance(error.__context__, BrokenPipeError) else error.code
+            status = 128 + signal.SIGPIPE if error.code == 1 else error.code
     except click.ClickException as error:
         error.show()
         status = 2
-    except click.Abort:
-        status = 128 + signal.SIGINT
+    except (click.Abort, KeyboardInterrupt):
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(128 + signal.SIGINT)  # without waiting for threads whose requests are still out
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get(error.name or "")
         status = complain(

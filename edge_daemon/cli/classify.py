@@ -1,19 +1,25 @@
 """classify, explain and submit."""
 
 import csv
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import files
+from .. import config, files
 from ..errors import BadImage, BadRequest, EdgeDaemonError, NotReady, TooLarge, UnknownProfile
+from ..imaging import containers
 from . import options
 from .output import cell, complain, progress, say, say_json
+
+if TYPE_CHECKING:
+    from ..client.api import Api
 
 Reply = dict[str, Any]
 
@@ -38,7 +44,8 @@ def _each(paths: Iterable[Path], ask: Callable[[Path], Reply]) -> Iterator[tuple
             return path, {"ok": False, "error": {"code": error.code, "message": str(error)}}
 
     pending: deque[Future[tuple[Path, Reply]]] = deque()
-    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+    pool = ThreadPoolExecutor(_IN_FLIGHT)
+    try:
         for path in files.walk(paths):
             pending.append(pool.submit(attempt, path))
             if len(pending) > 2 * _IN_FLIGHT:
@@ -47,6 +54,22 @@ def _each(paths: Iterable[Path], ask: Callable[[Path], Reply]) -> Iterator[tuple
             raise BadImage("no images were found")
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _reader(api: "Api") -> Callable[[Path], bytes]:
+    """Reads a file, unless it is larger than the daemon takes. Only a large file makes it ask what that is."""
+    limit = cache(lambda: int(api.status()["max_image_mb"] * config.MB))
+
+    def read(path: Path) -> bytes:
+        if str(path) == "-":
+            if len(data := sys.stdin.buffer.read(limit() + 1)) > limit():
+                raise TooLarge(f"standard input is larger than the limit of {limit() / config.MB:g} MB")
+            return data
+        return files.read(path, config.MB if os.path.isfile(path) and path.stat().st_size <= config.MB else limit())
+
+    return read
 
 
 def _summary(reply: Reply) -> str:
@@ -58,13 +81,20 @@ def _print_text(path: str, reply: Reply) -> None:
     if not reply["ok"]:
         complain(f"{path!r}: {reply['error']['message']}" if "\n" in path else f"{path}: {reply['error']['message']}")
         return
-    say(
-        f"{_summary(reply)}  {path}"
-        + ("  (declares that AI made it)" if reply.get("provenance", {}).get("declares_ai") else "")
-    )
+    declared, notes = reply["provenance"], ""
+    if declared.get("declares_ai"):
+        notes = "  (declares that AI made it)"
+    elif declared.get("c2pa", {}).get("validation") == "Unread":
+        notes = f"  (has a C2PA manifest that was not read: {declared['c2pa']['problems'][0]})"
+    say(f"{_summary(reply)}  {path}{notes}")
     for face in reply.get("faces", ()):
-        if "verdict" in face:
+        if face["reason"] not in ("not_judged", "too_small"):
             say(f"  {_summary(face)}face at {face['box'][0]},{face['box'][1]}, {face['box'][2]} px")
+    if left := sum(face["reason"] in ("not_judged", "too_small") for face in reply.get("faces", ())):
+        say(f"  {left} face{'s' if left > 1 else ''} not judged")
+    for track in reply.get("tracks", ()):
+        if track["frames"] > 1 and track["reason"] not in ("not_judged", "too_small"):
+            say(f"  {_summary(track)}face from {track['start']:.1f} s to {track['end']:.1f} s")
     if timeline := reply.get("timeline"):
         marks = "".join(_MARKS[frame["verdict"]] for frame in timeline)
         say(f"  {timeline[0]['time']:.1f} s [{marks}] {timeline[-1]['time']:.1f} s   (. real, ? unsure, F fake)")
@@ -74,16 +104,15 @@ def _row(path: str, reply: Reply) -> list[str]:
     if not reply["ok"]:
         values = {"error": f"{reply['error']['code']}: {reply['error']['message']}"}
     else:
-        faces = reply.get("faces", ())
+        faces = reply["faces"] if "faces" in reply else reply["tracks"]
         values = reply | {
             "p_fake": f"{reply['p_fake']:.4f}",
             "faces": len(faces),
             **reply.get("provenance", {}),
             "generator": reply["generator"],
         }
-        values["fake_faces"] = (
-            str(sum(face.get("verdict") == "fake" for face in faces)) if faces and "verdict" in faces[0] else ""
-        )
+        if judged := [face for face in faces if face["reason"] != "not_judged"]:
+            values["fake_faces"] = str(sum(face["verdict"] == "fake" for face in judged))
     return [cell(path if column == "path" else values.get(column)) for column in _COLUMNS]
 
 
@@ -92,11 +121,12 @@ def _row(path: str, reply: Reply) -> list[str]:
 @profile_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON reply a line.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@click.option("--faces", is_flag=True, help="Search thoroughly for faces, and judge each one too.")
+@click.option("--faces", is_flag=True, help="Search for smaller faces too, down to a thirtieth of the picture.")
+@click.option("--require-face", is_flag=True, help="A picture with no face to judge is unsure.")
 @click.option(
     "--frames", type=click.IntRange(1, 10_000), default=16, show_default=True, help="Frames to sample from a video."
 )
-@click.option("--fail-on-fake", is_flag=True, help="Exit with 1 if an image or a face is fake.")
+@click.option("--fail-on-fake", is_flag=True, help="Exit with 1 if an image is fake.")
 @click.option("--fail-on-unsure", is_flag=True, help="Exit with 1 if an image is unsure.")
 @options.working
 def classify(
@@ -105,32 +135,27 @@ def classify(
     as_json: bool,
     as_csv: bool,
     faces: bool,
+    require_face: bool,
     frames: int,
     fail_on_fake: bool,
     fail_on_unsure: bool,
     **flags: Any,
 ) -> int:
     """Judge images, videos or whole folders. '-' is standard input."""
-    from ..client import clips as video
-    from ..protocol import MAX_FRAME
-
     if as_json and as_csv:
         raise click.UsageError("choose one of --json and --csv")
     if not paths and sys.stdin.isatty():
         raise click.UsageError("name an image or a folder, or pipe an image in")
     status, rows = 0, csv.writer(sys.stdout, lineterminator="\n")
     with options.backend(flags) as api, progress("classifying", not sys.stdout.isatty()) as advance:
+        read, trust = _reader(api), cache(lambda: config.load(**flags).trust_list)
 
         def ask(path: Path) -> Reply:
-            if str(path) == "-":
-                if len(data := sys.stdin.buffer.read(MAX_FRAME + 1)) > MAX_FRAME:
-                    raise TooLarge("standard input is larger than any image may be")
-                return api.classify(data, profile, faces=faces)
-            return (
-                video.classify(api, path, profile, frames, faces)
-                if video.is_video(path)
-                else api.classify(path, profile, faces=faces)
-            )
+            if containers.is_video(path):
+                from ..service import clips
+
+                return clips.classify(api, path, profile, frames, faces, require_face, trust())
+            return api.classify(read(path), profile, faces=faces, require_face=require_face)
 
         if as_csv:
             rows.writerow(_COLUMNS)
@@ -143,9 +168,7 @@ def classify(
                 _print_text(str(path), reply)
             if not reply["ok"]:
                 status = 2
-            elif (fail_on_fake and video.verdict_of(reply) == "fake") or (
-                fail_on_unsure and reply["verdict"] == "unsure"
-            ):
+            elif (fail_on_fake and reply["verdict"] == "fake") or (fail_on_unsure and reply["verdict"] == "unsure"):
                 status = max(status, 1)
             advance(done, 0)
     sys.stdout.flush()
@@ -182,9 +205,9 @@ def submit(paths: tuple[Path, ...], **flags: Any) -> int:
     """Have the daemon extract images ahead of time."""
     status = 0
     with options.running(flags) as client, progress("submitting", not sys.stdout.isatty()) as advance:
-        for done, (path, reply) in enumerate(
-            _each(paths, lambda path: {"ok": True, "image_id": client.submit(path)}), 1
-        ):
+        read = _reader(client)
+        replies = _each(paths, lambda path: {"ok": True, "image_id": client.submit(read(path))})
+        for done, (path, reply) in enumerate(replies, 1):
             if reply["ok"]:
                 say(f"{reply['image_id']}  {path}")
             else:

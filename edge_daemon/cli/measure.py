@@ -36,10 +36,18 @@ def _shots(context: click.Context, parameter: click.Parameter, text: str) -> lis
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds those draws.")
 @click.option("--html", type=options.PATH, metavar="FILE", help="Also write a self-contained report.")
+@click.option("--cache/--no-cache", default=True, help="Keep the images' features, so that the next run is quick.")
 @options.as_json
-@options.settings("engine", "model", "head", "hub", "false_alarm_rate", "workers")
+@options.settings("engine", "model", "head", "hub", "false_alarm_rate", "miss_rate", "workers")
 def evaluate(
-    folder: Path, shots: list[int], episodes: int, seed: int, html: Path | None, as_json: bool, **flags: Any
+    folder: Path,
+    shots: list[int],
+    episodes: int,
+    seed: int,
+    html: Path | None,
+    cache: bool,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Measure how well an engine works on your images.
 
@@ -49,9 +57,8 @@ def evaluate(
     settings, items = config.load(**flags), labels.dataset(folder, "test")
     if html and not html.parent.is_dir():
         raise click.BadParameter(f"{html.parent} is not a folder", param_hint="--html")
-    report = (
-        import_module("edge_daemon.lab.evaluation.report") if html else None
-    )  # a missing extra is named before the work
+    # A missing extra is named before the work.
+    report = import_module("edge_daemon.lab.evaluation.report") if html else None
     from .. import engines
     from ..lab import evaluation
     from ..lab.evaluation.images import extract
@@ -59,11 +66,13 @@ def evaluate(
 
     engine = engines.load(settings)
     with progress("extracting") as advance:
-        images, skipped = extract(items, Extractor(engine, settings.max_megapixels), settings, advance)
+        images, skipped = extract(
+            items, Extractor(engine, settings), settings, advance, config.feature_cache() if cache else None
+        )
     for note in skipped:
         complain(note, "skipped")
     with progress("episodes", unit="episodes") as advance:
-        result = evaluation.evaluate(images, engine, shots, episodes, seed, settings.false_alarm_rate, advance)
+        result = evaluation.evaluate(images, engine, shots, episodes, seed, settings, advance)
     if skipped:
         result["notes"].append(f"{len(skipped)} unreadable or duplicate files were left out")
     if as_json:
@@ -104,3 +113,23 @@ def bench(count: int, large: bool, as_json: bool, **flags: Any) -> None:
     table(timing.table(result))
     say("")
     table([(name.replace("_", " "), f"{value:.4g}") for name, value in result["figures"].items()])
+
+
+@click.command()
+@click.argument("manifest", type=options.FOLDER)
+@click.argument("out", type=options.PATH)
+@click.option("--clones", type=options.PATH, metavar="DIR", help="For the repositories.  [default: OUT/.clones]")
+@click.option("--fetch/--no-fetch", default=True, help="Fetch from GitHub what the clones lack.")
+def corpus(manifest: Path, out: Path, clones: Path | None, fetch: bool) -> int:
+    """Rebuild the public corpus that the shipped models used.
+
+    MANIFEST is the project's `corpus` folder. The images take 5 GB, and many are for non-commercial use only.
+    """
+    from ..lab.corpus import rebuild
+
+    with progress("rebuilding", unit="repositories") as advance:
+        missing = rebuild(manifest, out, clones or out / ".clones", fetch, advance)
+    for repository, count in missing.most_common():
+        complain(f"{count} files could not be had from {repository}, and are left out")
+    say(f"wrote {out}")
+    return 2 if missing else 0

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from .. import config
+from .. import config, engines
 from ..config import MB
+from ..engines.bundles import Bundle
 from ..errors import ModelError
 from . import options
 from .output import say, table
@@ -22,25 +23,21 @@ def models(context: click.Context) -> None:
 
 def _survey(flags: dict[str, Any]) -> bool:
     """Print each model's state, and return whether none is damaged."""
-    from ..engines.bundles import Bundle
-    from ..engines.hub import RESNET18
-
-    settings, rows, sound = config.load(**flags), [], True
-    for engine in config.ENGINES:
+    settings, rows = config.load(**flags), []
+    for engine in (*config.ENGINES, "finder"):
         own = settings.model if engine == settings.engine and settings.model and not settings.model.is_file() else None
         try:
             bundle = Bundle(own, engine)
             rows.append((engine, f"{bundle.verify() / MB:.1f} MB", "verified", str(bundle.folder)))
         except ModelError as error:
-            sound = False
             rows.append((engine, "", "DAMAGED", str(error)))
-    path = RESNET18.path(settings)
-    state = "verified" if RESNET18.intact(path) else "DAMAGED" if path.exists() else "not pulled"
-    rows.append(
-        (RESNET18.repository, f"{RESNET18.size / MB:.1f} MB", state, f"{path} (for decoupled, and for training)")
-    )
+    for engine in config.ENGINES:
+        for download in engines.needs(engine).downloads:
+            path = download.path(settings)
+            state = "verified" if download.present(settings) else "DAMAGED" if path.exists() else "not pulled"
+            rows.append((download.repository, f"{download.size / MB:.1f} MB", state, f"{path} (for {engine})"))
     table([("MODEL", "SIZE", "STATE", "WHERE"), *rows])
-    return sound and state != "DAMAGED"
+    return all(row[2] != "DAMAGED" for row in rows)
 
 
 @models.command("list")
@@ -58,12 +55,12 @@ def verify(**flags: Any) -> int:
 
 
 @models.command()
-@options.settings("state_dir", "hub")
+@options.settings("state_dir", "engine", "hub")
 def pull(**flags: Any) -> None:
-    """Fetch the ResNet-18 that the decoupled engine needs."""
-    from ..engines.hub import RESNET18
-
-    say(f"{RESNET18.pull(config.load(**flags))} is verified")
+    """Fetch what the chosen engine needs; if it needs nothing, what the decoupled engine does."""
+    settings = config.load(**flags)
+    for download in engines.needs(settings.engine).downloads or engines.needs("decoupled").downloads:
+        say(f"{download.pull(settings)} is verified")
 
 
 @models.command("import-fsd")

@@ -9,14 +9,16 @@ import click
 from .. import config
 from ..config import MB
 from . import options
-from .output import say, say_json, table
+from .output import complain, say, say_json, table
 
 if TYPE_CHECKING:
     from ..store.keys import Keys
 
 
 @click.command()
-@options.settings("state_dir", "endpoint", "control", "engine", "model", "head", "hub", "false_alarm_rate", "workers")
+@options.settings(
+    "state_dir", "endpoint", "control", "engine", "model", "head", "hub", "false_alarm_rate", "miss_rate", "workers"
+)
 def serve(**flags: Any) -> None:
     """Run the daemon. SIGHUP reloads it, and SIGTERM finishes accepted work."""
     from .. import daemon
@@ -70,6 +72,8 @@ def reload(**flags: Any) -> None:
     with options.running(flags) as client:
         reply = client.request({"op": "reload"})
     say(f"reloaded: {reply['engine']} engine, model {reply['model']}")
+    for warning in reply["warnings"]:
+        complain(warning, "warning")
 
 
 @click.command("check-config")
@@ -78,11 +82,14 @@ def reload(**flags: Any) -> None:
 @options.settings()
 def check_config(file: str | None, as_json: bool, **flags: Any) -> None:
     """Check the settings, and print them as they apply."""
+    from .. import engines
     from ..daemon import listeners
+    from ..imaging import manifests
 
     settings = config.load(file or flags["config"])
-    config.check(settings)
+    engines.check(settings)
     listeners.check(settings)
+    manifests.trust_list(settings.trust_list)
     values = asdict(settings) | {"endpoint": ", ".join(settings.query_addresses), "control": settings.control_address}
     values = {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
     if as_json:
@@ -92,7 +99,7 @@ def check_config(file: str | None, as_json: bool, **flags: Any) -> None:
 
 
 @click.command()
-@options.settings("state_dir", "endpoint", "control", "engine", "model", "hub")
+@options.settings("state_dir", "endpoint", "control", "key", "engine", "model", "hub")
 def doctor(**flags: Any) -> int:
     """Check the installation, and say how to mend it."""
     from .doctor import examine

@@ -32,15 +32,18 @@ _OPTIONS: dict[str, Decorator] = {
     "engine": click.option("--engine", metavar="|".join(config.ENGINES), help="The engine.  [default: edge]"),
     "model": click.option("--model", metavar="PATH", help="A folder that `train` wrote, or an ONNX file for fsd."),
     "head": click.option(
-        "--head", metavar="NAME", help=f"The decoupled engine's classifier: {', '.join(config.HEADS)}."
+        "--head", metavar="NAME", help="The classifier, for an engine that has a choice.  [default: auto]"
     ),
     "hub": click.option("--hub", metavar="DIR", help="A folder that stands in for the Hugging Face hub."),
     "false_alarm_rate": click.option(
         "--false-alarm-rate", metavar="RATE", help="Share of real images that may be called fake.  [default: 2%]"
     ),
+    "miss_rate": click.option(
+        "--miss-rate", metavar="RATE", help="Share of fakes that may be called real.  [default: 5%]"
+    ),
     "workers": click.option("--workers", metavar="N", help="Extraction threads.  [default: the cores, up to 4]"),
 }
-_OF_A_DAEMON = ("engine", "model", "head", "false_alarm_rate")
+_OF_A_DAEMON = ("engine", "model", "head", "false_alarm_rate", "miss_rate")
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run = click.option("--dry-run", is_flag=True, help="Only report what would happen.")
@@ -59,12 +62,11 @@ finding = settings("state_dir", "endpoint", "control", "key")
 working = settings("state_dir", "endpoint", "control", "key", *_OF_A_DAEMON)
 
 
-def daemon(chosen: Settings, flags: dict[str, Any]) -> "Client | None":
+def daemon(chosen: Settings, flags: dict[str, Any], patience: float = 600) -> "Client | None":
     """The daemon at an explicit address, or the one that holds the state."""
     found = discovery.running_daemon(chosen)
-    named = config.gather(
-        None, {name: flags.get(name) for name in ("endpoint", "control")}
-    )  # the file's are the daemon's own
+    # The addresses in the file are the daemon's own, so only a flag or a variable names another daemon.
+    named = config.gather(None, {name: flags.get(name) for name in ("endpoint", "control")})
     if not (found or named.endpoint or named.control or chosen.key):
         return None
     from ..client.remote import Client
@@ -74,7 +76,7 @@ def daemon(chosen: Settings, flags: dict[str, Any]) -> "Client | None":
         control = named.control or (found[1] if found and found[0] in named.endpoint else None)
         return Client(endpoints, control, key=chosen.key, timeout=120, connect_timeout=3)
     assert found
-    deadline = time.monotonic() + 600
+    deadline = time.monotonic() + patience
     while True:  # it holds the lock while it warms up
         try:
             with Client(found[0], timeout=120, connect_timeout=0.5) as probe:
@@ -97,13 +99,8 @@ def running(flags: dict[str, Any]) -> "Client":
 def backend(flags: dict[str, Any]) -> "Api":
     chosen = config.load(**flags)
     if client := daemon(chosen, flags):
-        asked = {name for name in _OF_A_DAEMON if flags.get(name)}
-        if asked:
-            status = client.status()
-            if wrong := sorted(name for name in asked if status.get(name) != getattr(chosen, name)):
-                raise ConfigError(
-                    f"a daemon is running with settings of its own, so --{wrong[0].replace('_', '-')} cannot apply"
-                )
+        if asked := [name for name in _OF_A_DAEMON if flags.get(name)]:
+            _check_agreement(asked, chosen, client.status())
         return client
     from ..service.detector import Detector
 
@@ -111,3 +108,18 @@ def backend(flags: dict[str, Any]) -> "Api":
         return Detector(chosen)
     except StateLocked:  # a daemon started meanwhile
         return running(flags)
+
+
+def _check_agreement(asked: list[str], chosen: Settings, status: dict[str, Any]) -> None:
+    """A flag cannot change a running daemon, but may name what it has. A model is known by its content."""
+    for name in asked:
+        if name == "model":
+            from ..engines.bundles import checksum
+
+            same = checksum(chosen.model, status["engine"]) == status["model_checksum"]
+        else:
+            same = getattr(chosen, name) == status[name]
+        if not same:
+            raise ConfigError(
+                f"a daemon is running with settings of its own, so --{name.replace('_', '-')} cannot apply"
+            )

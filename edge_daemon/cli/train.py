@@ -55,20 +55,21 @@ def _beside(out: Path) -> Path:
     return out.resolve().with_name(f"{out.resolve().name}.work")
 
 
+def _count(name: str, default: int | None, text: str, least: int = 0) -> options.Decorator:
+    return click.option(name, type=click.IntRange(least), default=default, show_default=True, help=text)
+
+
 @train.command()
 @_common
 @_work
-@click.option(
-    "--steps",
-    type=click.IntRange(1),
-    default=16_000,
-    show_default=True,
-    help="Of the detail network, in each of the two builds.",
-)
-@click.option(
-    "--twins", type=click.IntRange(0), default=700, show_default=True, help="Fakes to make with each of two decoders."
-)
+@click.option("--engine", type=click.Choice(["edge", "deep"]), default="edge", show_default=True)
+@_count("--steps", 14_000, "Of the detail network.", least=1)
+@_count("--face-steps", None, "Of the face network; 0 for no face expert.  [default: 47% of --steps]")
+@_count("--adapter-steps", None, "Of each adapter.  [default: 15% of --steps]", least=1)
+@_count("--twins", 400, "Fakes to make with each of two decoders.")
 @click.option("--hold-out", multiple=True, metavar="SOURCE", help="A source to calibrate on.  [default: every fourth]")
+@click.option("--finder", type=options.FOLDER, help="What `train finder` wrote.  [default: the shipped face finder]")
+@click.option("--reuse", type=options.FOLDER, help="An edge model whose networks to keep, fitting only the adapters.")
 @click.option("--ablate", is_flag=True, help="Also report the held-out figures without each block of features.")
 def edge(
     folder: Path,
@@ -76,20 +77,49 @@ def edge(
     seed: int,
     device: str,
     work: Path | None,
+    engine: str,
     steps: int,
+    face_steps: int | None,
+    adapter_steps: int | None,
     twins: int,
     hold_out: tuple[str, ...],
+    finder: Path | None,
+    reuse: Path | None,
     ablate: bool,
     **flags: Any,
 ) -> None:
-    """Train all of the default engine's weights."""
-    items = labels.dataset(folder, "train")
-    from ..lab.training import edge, loop
+    """Train the default engine's experts, or the deep engine's."""
+    items, work = labels.dataset(folder, "train"), work or _beside(out)
+    from ..lab.training import composed, frames, loop, parts, samples
 
-    recipe, run = edge.Recipe(steps, twins, tuple(sorted(hold_out))), loop.Run.start(seed, device)
-    if report := edge.train(items, out, work or _beside(out), recipe, config.load(**flags), run, ablate):
-        table([("balanced accuracy, %", *report["held_out"]), *((name, *row.values()) for name, row in report.items())])
-        say(f"wrote {out}; serve it with --model {out}")
+    run = loop.Run.start(seed, device)
+    with run.first():
+        items += frames.of_clips(labels.clips(folder, "train"), work / "frames")
+    face_steps = steps * 33 // 70 + (steps < 70) if face_steps is None else face_steps
+    recipe = composed.Recipe(engine, steps, face_steps, adapter_steps or steps * 3 // 20 + 1, twins, hold_out)
+    shop = parts.Workshop(items, samples.Split(items, hold_out), work, config.load(**flags), run)
+    if report := composed.train(shop, recipe, out, finder, reuse, ablate):
+        table([("AUC, %", *report["held_out"]), *((name, *row.values()) for name, row in report.items())])
+        say(f"wrote {out}; serve it with --engine {engine} --model {out}")
+
+
+@train.command("finder")
+@_common
+@_work
+@_count("--steps", 9000, "Of 32 collages each.", least=1)
+def train_finder(folder: Path, out: Path, seed: int, device: str, work: Path | None, steps: int, **flags: Any) -> None:
+    """Train the face finder from FOLDER's faces.csv."""
+    items = labels.dataset(folder, "train")
+    from ..engines import bundles, hub
+    from ..lab.training import finder, loop
+
+    faces, run = finder.labelled(folder), loop.Run.start(seed, device)
+    with run.first():
+        stock = hub.MOBILENET.pull(config.load(**flags))
+    model = finder.train(items, faces, stock, steps, work or _beside(out), run)
+    if run.rank == 0:
+        bundles.write(out, "finder", {"finder.onnx": model}, recipe={"steps": steps, "seed": seed})
+        say(f"wrote {out}; build it into a model with `train --finder {out}`")
 
 
 @train.command()

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from .. import files
-from ..errors import EdgeDaemonError
-from ..protocol import DEFAULT_PROFILE, MAX_FRAME, Bytes, Reply
+from ..errors import EdgeDaemonError, TooLarge
+from ..protocol import DEFAULT_PROFILE, MAX_FRAME, MAX_PROFILE_BYTES, Bytes, Reply
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,20 @@ class Api(ABC):
         *,
         image_id: str | None = None,
         faces: bool = False,
+        require_face: bool = False,
+        boxes: Sequence[Sequence[float]] | None = None,
+        video: bool = False,
     ) -> Reply:
         """Judge an image (bytes, a path or a Frame), or one that is already known by its `image_id`.
 
-        With `faces`, the search for faces is thorough and each gets its own verdict.
+        With `faces`, smaller faces are searched for too; `boxes` (x, y, width, height) take the search's place. With
+        `require_face`, a picture with no face to judge is unsure. `video` says that it is a frame of compressed video.
         """
-        fields, frames = ({}, []) if image is None else _image(image)
-        return self.request(
-            {"op": "classify", "profile": profile, "image_id": image_id, "faces": faces, **fields}, frames
-        )
+        fields, frames = (dict[str, Any](), []) if image is None else _image(image)
+        fields |= {"faces": faces, "require_face": require_face, "video": video}
+        if boxes is not None:
+            fields["boxes"] = [[float(value) for value in box] for box in boxes]
+        return self.request({"op": "classify", "profile": profile, "image_id": image_id, **fields}, frames)
 
     def submit(self, image: File | Frame) -> str:
         """Have an image's features extracted ahead of time, and return its id."""
@@ -81,10 +86,12 @@ class Api(ABC):
         pairs = [(label, file) for label, members in examples.items() for file in members]
         names = [files.printable(Path(file)) if isinstance(file, str | os.PathLike) else "" for _, file in pairs]
         header = {"op": "enroll", "profile": profile, "labels": [label for label, _ in pairs], "names": names}
-        frames = []
+        frames, room = [], MAX_PROFILE_BYTES
         for name, (_, file) in zip(names, pairs, strict=True):
             try:
                 frames.append(_bytes(file))
+                if (room := room - len(frames[-1])) < 0:
+                    raise TooLarge(f"with it, the files are past a profile's {MAX_PROFILE_BYTES >> 20} MB")
             except EdgeDaemonError as error:
                 raise type(error)(f"{name}: {error}") from None
         return self.request(header | {"replace": replace, "dry_run": dry_run}, frames, progress)

@@ -1,20 +1,23 @@
 """A profile as one file: a ZIP of its originals, each named by its SHA-256, and a manifest with their labels."""
 
 import hashlib
+import itertools
 import json
-import os
-import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
 from ..errors import BadRequest, TooLarge
-from ..protocol import MAX_CONTROL_HEADER, MAX_PROFILE_BYTES, Reply
+from ..files import replacing
+from ..protocol import MAX_CONTROL_HEADER, MAX_PROFILE_BYTES, Lazy, Reply
 from .api import Api, Progress
 
 FORMAT = 1
+_BATCH = 2**24
 
 
 class _Entry(msgspec.Struct):
@@ -30,18 +33,17 @@ class _Manifest(msgspec.Struct):
 
 
 def export_profile(api: Api, profile: str, path: Path) -> int:
-    reply = api.request({"op": "export", "profile": profile})
-    manifest = _Manifest(FORMAT, profile, msgspec.convert(reply["examples"], list[_Entry]))
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # an older backup stays until this one is whole
-        with (partial := Path(folder, "profile.zip")).open("wb") as file:
-            partial.chmod(0o600)
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr("manifest.json", msgspec.json.encode(manifest))
-                for entry, data in zip(manifest.examples, reply["frames"], strict=True):
-                    archive.writestr(f"images/{entry.id}", _checked(entry, data))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+    """A few examples at a time, so that neither side holds the whole profile."""
+    examples = api.examples(profile)
+    manifest = _Manifest(FORMAT, profile, msgspec.convert(examples, list[_Entry]))
+    ends = itertools.accumulate(example["bytes"] for example in examples)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:  # an older backup stays until this is whole
+        archive.writestr("manifest.json", msgspec.json.encode(manifest))
+        for _, group in itertools.groupby(zip(ends, manifest.examples, strict=True), lambda pair: pair[0] // _BATCH):
+            entries = [entry for _, entry in group]
+            reply = api.request({"op": "export", "profile": profile, "examples": [entry.id for entry in entries]})
+            for entry, data in zip(entries, reply["frames"], strict=True):
+                archive.writestr(f"images/{entry.id}", _checked(entry, data))
     return len(manifest.examples)
 
 
@@ -54,8 +56,10 @@ def import_profile(
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> Reply:
-    try:
-        with zipfile.ZipFile(path) as archive:
+    with _reading(path):
+        archive = zipfile.ZipFile(path)
+    with archive:
+        with _reading(path):
             if archive.getinfo("manifest.json").file_size > MAX_CONTROL_HEADER:
                 raise TooLarge(f"the manifest of {path} is larger than any profile's")
             fields = json.loads(archive.read("manifest.json"))
@@ -64,17 +68,26 @@ def import_profile(
                     f"{path} has format {fields['format']}, and this edge-daemon reads up to {FORMAT}: upgrade it"
                 )
             manifest = msgspec.convert(fields, _Manifest)
-            if sum(archive.getinfo(f"images/{entry.id}").file_size for entry in manifest.examples) > MAX_PROFILE_BYTES:
-                raise TooLarge(f"{path} holds more than a profile's {MAX_PROFILE_BYTES >> 20} MB")
-            frames = [_checked(entry, archive.read(f"images/{entry.id}")) for entry in manifest.examples]
+            entries = manifest.examples
+            sizes = [archive.getinfo(f"images/{entry.id}").file_size for entry in entries]
+        if sum(sizes) > MAX_PROFILE_BYTES:
+            raise TooLarge(f"{path} holds more than a profile's {MAX_PROFILE_BYTES >> 20} MB")
+
+        def read(number: int) -> bytes:
+            with _reading(path):
+                return _checked(entries[number], archive.read(f"images/{entries[number].id}"))
+
+        header = {"op": "import", "profile": profile or manifest.profile, "replace": replace, "dry_run": dry_run}
+        columns = {"labels": [entry.label for entry in entries], "names": [entry.name for entry in entries]}
+        return api.request(header | columns, Lazy(sizes, read), progress)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, RuntimeError) as error:
         raise BadRequest(f"{path} is damaged, or is not an exported profile: {error}") from None
-    header = {"op": "import", "profile": profile or manifest.profile, "replace": replace, "dry_run": dry_run}
-    columns = {
-        "labels": [entry.label for entry in manifest.examples],
-        "names": [entry.name for entry in manifest.examples],
-    }
-    return api.request(header | columns, frames, progress)
 
 
 def _checked(entry: _Entry, data: bytes) -> bytes:

@@ -5,96 +5,25 @@ import json
 import os
 import threading
 import time
+import weakref
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import zmq
-
 from .. import config
 from ..errors import Busy, ConfigError, Forbidden, NotReady, TooLarge, UnknownImage, Unreachable, from_code
-from ..protocol import CONTROL_OPS, MAX_FRAME, Bytes, Reply
+from ..protocol import CONTROL_OPS, MAX_FRAME, Bytes, Reply, sizes
 from . import discovery
 from .api import Api, Progress
+from .connection import Connection, Disconnected
 
 _REMEMBERED_BYTES = 32 * 2**20
 
 
-class _Disconnected(Exception):
-    """A daemon went away while a request was out."""
-
-
-class _Connection:
-    """One DEALER socket. ZeroMQ deals its requests among the daemons that are up."""
-
-    def __init__(self, addresses: tuple[str, ...], key: dict[str, str] | None) -> None:
-        self.addresses, self._numbers = addresses, itertools.count()
-        socket: zmq.Socket = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket = socket
-        socket.linger, socket.immediate, socket.reconnect_ivl = 0, 1, 25
-        self._events = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED, f"inproc://monitor-{os.urandom(8).hex()}")
-        self._poller = zmq.Poller()
-        for each in (socket, self._events):
-            self._poller.register(each, zmq.POLLIN)
-        if any(address.startswith("tcp:") for address in addresses):  # a board that loses power closes nothing
-            socket.heartbeat_ivl, socket.heartbeat_timeout = 1000, 10_000
-            socket.ipv6 = any("[" in address for address in addresses)
-        try:
-            if key:
-                socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = (
-                    key[part].encode() for part in ("server", "public", "secret")
-                )
-            for address in addresses:
-                socket.connect(address)
-        except (zmq.ZMQError, KeyError) as error:
-            self.close()
-            raise ConfigError(f"cannot connect to {', '.join(addresses)}: a wrong address or key ({error})") from None
-
-    def exchange(
-        self, header: Reply, frames: Sequence[Bytes], patience: float, timeout: float, progress: Progress | None
-    ) -> Reply:
-        number, deadline = next(self._numbers), time.monotonic() + timeout
-        message = [b"", json.dumps(header | {"id": number, "progress": True}).encode(), *frames]
-        self._forget_events()
-        while not self._send(message):
-            if not self._socket.poll(max(1, int(1000 * min(patience, deadline - time.monotonic()))), zmq.POLLOUT):
-                raise Unreachable(f"no daemon answers at {', '.join(self.addresses)}")
-            self._forget_events()
-        while ready := dict(self._poller.poll(max(0, int(1000 * (deadline - time.monotonic()))))):
-            if self._socket not in ready and not self._socket.poll(20):  # a last reply may trail the event
-                raise _Disconnected
-            _, text, *files = self._socket.recv_multipart()
-            reply: dict = json.loads(text)
-            if reply.pop("id", number) != number:
-                continue  # the late answer to a request that was given up
-            if "ok" in reply:
-                return reply | {"frames": files} if files else reply
-            deadline = time.monotonic() + timeout
-            if progress:
-                progress(*reply["progress"])
-        raise Unreachable(f"the daemon at {', '.join(self.addresses)} did not answer within {timeout:.3g} s")
-
-    def _send(self, message: list[Bytes]) -> bool:
-        try:
-            self._socket.send_multipart(message, zmq.NOBLOCK)
-        except zmq.Again:
-            return False
-        return True
-
-    def _forget_events(self) -> None:
-        while self._events.events & zmq.POLLIN:  # type: ignore[arg-type,operator]
-            self._events.recv_multipart()
-
-    def close(self) -> None:
-        self._socket.disable_monitor()
-        self._events.close()
-        self._socket.close()
-
-
 class Client(Api):
-    """A daemon's client, safe to share between threads.
+    """A daemon's client, safe to share between threads and to inherit in a fork.
 
     With no `endpoint` it finds the daemon as the command line does. With several, they share the queries.
     A query that meets `busy`, a restart or a dead board is sent again until `timeout` seconds have passed.
@@ -123,13 +52,17 @@ class Client(Api):
             self._key = json.loads(Path(key).read_bytes()) if key else None
         except (OSError, ValueError) as error:
             raise ConfigError(f"cannot read the key file {key}: {error}") from None
+        self._start_afresh()
+        _clients.add(self)
+
+    def _start_afresh(self) -> None:
         self._lock = threading.Lock()
-        self._idle: dict[tuple[str, ...], list[_Connection]] = {}
+        self._idle: dict[tuple[str, ...], list[Connection]] = {}
         self._sent: OrderedDict[str, tuple[Any, bytes]] = OrderedDict()
         self._sent_bytes = 0
 
     def request(self, header: dict[str, Any], frames: Sequence[Bytes] = (), progress: Progress | None = None) -> Reply:
-        if any(len(frame) > MAX_FRAME for frame in frames):
+        if max(sizes(frames), default=0) > MAX_FRAME:
             raise TooLarge(f"an image is larger than the {MAX_FRAME >> 20} MB that any daemon takes")
         if header["op"] in CONTROL_OPS:
             if not self._control:
@@ -162,38 +95,37 @@ class Client(Api):
         progress: Progress | None = None,
     ) -> Reply:
         deadline, pause = time.monotonic() + timeout, 0.005
-        with self._connection(addresses) as connection:
-            while True:
-                try:
+        while True:
+            try:
+                with self._connection(addresses) as connection:
                     reply = connection.exchange(header, frames, patience, deadline - time.monotonic(), progress)
-                    if reply["ok"]:
-                        return reply
-                    error = from_code(reply["error"]["code"], reply["error"]["message"])
-                except _Disconnected:
-                    error = Unreachable(f"the daemon at {', '.join(addresses)} stopped or refused the connection")
-                    if header["op"] in CONTROL_OPS:
-                        raise Unreachable(
-                            f"{error}; the {header['op']} was carried out in full or not at all"
-                        ) from None
-                passing = isinstance(error, Busy) or (isinstance(error, NotReady) and header["op"] not in CONTROL_OPS)
-                if not passing or time.monotonic() + 2 * pause > deadline:
-                    raise error
-                time.sleep(pause)
-                pause = min(2 * pause, 0.25)
+                if reply["ok"]:
+                    return reply
+                error = from_code(reply["error"]["code"], reply["error"]["message"])
+            except Disconnected:
+                error = Unreachable(f"the daemon at {', '.join(addresses)} stopped or refused the connection")
+                if header["op"] in CONTROL_OPS:
+                    raise Unreachable(f"{error}; the {header['op']} was carried out in full or not at all") from None
+            passing = isinstance(error, Busy) or (isinstance(error, NotReady) and header["op"] not in CONTROL_OPS)
+            if not passing or time.monotonic() + 2 * pause > deadline:
+                raise error
+            time.sleep(pause)
+            pause = min(2 * pause, 0.25)
 
     @contextmanager
-    def _connection(self, addresses: tuple[str, ...]) -> Iterator[_Connection]:
+    def _connection(self, addresses: tuple[str, ...]) -> Iterator[Connection]:
         with self._lock:
             idle = self._idle.setdefault(addresses, [])
             connection = idle.pop() if idle else None
         if connection is None:
-            _check_access(addresses)
-            connection = _Connection(addresses, None if addresses == self._control else self._key)
+            connection = Connection(addresses, None if addresses == self._control else self._key)
         try:
             yield connection
-        finally:
-            with self._lock:
-                self._idle.setdefault(addresses, []).append(connection)
+        except BaseException:  # it may hold half a message, or have been turned away for good
+            connection.close()
+            raise
+        with self._lock:
+            self._idle.setdefault(addresses, []).append(connection)
 
     def _find(self, header: Reply, deadline: float) -> Reply | None:
         """Answer a query by id that one daemon could not: from the bytes if they are here, else from another board."""
@@ -217,13 +149,13 @@ class Client(Api):
                 self._sent_bytes -= len(self._sent.popitem(last=False)[1][1])
 
 
-def _check_access(addresses: tuple[str, ...]) -> None:
-    """ZeroMQ retries a forbidden socket for ever, in silence."""
-    for path in (address[6:] for address in addresses if address.startswith("ipc://")):
-        try:
-            os.stat(path)
-            allowed = os.access(path, os.W_OK)
-        except OSError as error:
-            allowed = not isinstance(error, PermissionError)
-        if not allowed:
-            raise Forbidden(f"you may not use {path}: queries need the daemon's group, and changes need sudo")
+_clients: weakref.WeakSet[Client] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """The parent's sockets have no threads behind them in the child, and its locks may be held for ever."""
+    for client in _clients:
+        client._start_afresh()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -2,7 +2,6 @@
 
 import signal
 from collections.abc import Callable
-from contextlib import closing
 
 from ..config import Settings
 from ..store.lock import Lock
@@ -16,7 +15,7 @@ def run(read_settings: Callable[[], Settings]) -> None:
     systemd.start_logging(settings.log_level)
     listeners.check(settings)
     lock = Lock.on_state(settings, daemon=True)
-    with closing(listeners.Listeners(settings)) as sockets:
+    with listeners.claimed(settings):
         from .server import serve
 
-        serve(read_settings, settings, lock, sockets)
+        serve(read_settings, settings, lock)

@@ -1,4 +1,4 @@
-"""The bound on accepted work, in bytes, shared so that no client can take it all."""
+"""The bound on accepted work, in bytes, shared so that no client can take it all. Socket thread only."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -9,25 +9,41 @@ OVERHEAD = 256 * 1024  # charged for every request, which bounds their number as
 
 
 class Admission:
-    """A client may hold no more than it leaves free, and so may submitted work as a whole. Socket thread only."""
+    """An owner may hold no more than it leaves free. A request that is alone is always admitted."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity, self.bytes, self.requests = capacity, 0, 0
-        self._held: Counter[Hashable] = Counter()
+        self.held: Counter[Hashable] = Counter()
 
-    def admit(self, owners: tuple[Hashable, ...], size: int) -> None:
-        left = self.capacity - self.bytes - size - OVERHEAD
-        if self.requests and any(self._held[owner] > left for owner in owners):
+
+class Ticket:
+    """One request's share. Its owners are its client, and any class of work that is limited as a whole."""
+
+    def __init__(self, admission: Admission, *owners: Hashable) -> None:
+        self._admission, self._owners, self._size = admission, owners, 0
+
+    def hold(self, size: int) -> None:
+        """Hold `size` bytes in all. If they do not fit, hold nothing and raise Busy."""
+        if size + OVERHEAD <= self._size:
+            return
+        self.release()
+        admission = self._admission
+        left = admission.capacity - admission.bytes - size - OVERHEAD
+        if admission.requests and any(admission.held[owner] > left for owner in self._owners):
             raise Busy("the queue is full: try again shortly")
-        self._charge(owners, size + OVERHEAD, 1)
+        self._size = size + OVERHEAD
+        self._charge(1)
 
-    def release(self, owners: tuple[Hashable, ...], size: int) -> None:
-        self._charge(owners, -size - OVERHEAD, -1)
+    def release(self) -> None:
+        if self._size:
+            self._charge(-1)
+            self._size = 0
 
-    def _charge(self, owners: tuple[Hashable, ...], size: int, requests: int) -> None:
-        self.bytes += size
-        self.requests += requests
-        for owner in owners:
-            self._held[owner] += size
-            if not self._held[owner]:
-                del self._held[owner]
+    def _charge(self, sign: int) -> None:
+        admission = self._admission
+        admission.requests += sign
+        admission.bytes += sign * self._size
+        for owner in self._owners:
+            admission.held[owner] += sign * self._size
+            if not admission.held[owner]:
+                del admission.held[owner]

@@ -1,35 +1,30 @@
-"""The listening sockets, and who may come through each."""
+"""The daemon's addresses: which are safe, and claiming their files."""
 
+import errno
 import ipaddress
 import os
+import socket
 import stat
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
-import zmq
-from zmq.utils import z85
-
-from ..config import Settings
+from ..config import Settings, host_and_port, socket_file
 from ..errors import ConfigError, StateLocked
-from ..protocol import MAX_FRAME
 from ..store.keys import Keys
 from ..store.lock import Lock
 
-_UNREAD_REPLIES = 20_000  # a client that lets more pile up loses the rest
 _MAX_PATH = 107
-
-
-@dataclass(frozen=True)
-class Listener:
-    socket: zmq.Socket
-    control: bool
-    curve: bool
+NO_NETWORK = "the service has no network until deploy/systemd/network.conf is installed: see docs/deploy.md"
 
 
 def is_local(address: str) -> bool:
-    host = address[6:].rpartition(":")[0].strip("[]")
+    if socket_file(address):
+        return True
+    host = host_and_port(address)[0]
     try:
-        return address.startswith("ipc://") or host in ("localhost", "lo") or ipaddress.ip_address(host).is_loopback
+        return host in ("localhost", "lo") or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
 
@@ -41,68 +36,47 @@ def check(settings: Settings) -> None:
         raise ConfigError("each endpoint and the control socket need an address of their own")
     if not is_local(settings.control_address):
         raise ConfigError(f"the control socket must stay on this machine, not on {settings.control_address}")
+    if settings.metrics and not find_spec("prometheus_client"):
+        raise ConfigError("the metrics setting needs the 'metrics' extra")
     for address in addresses:
-        if address.startswith("ipc://") and len(os.fsencode(address[6:])) > _MAX_PATH:
-            raise ConfigError(
-                f"{address[6:]} is longer than the {_MAX_PATH} bytes of a socket path: set endpoint and control"
-            )
+        if (path := socket_file(address)) and len(os.fsencode(path)) > _MAX_PATH:
+            raise ConfigError(f"{path} is longer than the {_MAX_PATH} bytes of a socket path: set endpoint and control")
         if not is_local(address) and not Keys(settings.state_dir).read()["clients"]:
             raise ConfigError(
                 f"{address} reaches other machines, so it needs CURVE and allowed keys: run `edge-daemon keys add NAME`"
             )
 
 
-class Listeners:
-    """Claims the addresses at once, so that a second daemon stops early, and listens only from `open`."""
+@contextmanager
+def claimed(settings: Settings) -> Iterator[None]:
+    """Hold the socket files' names, so that a second daemon stops before it has loaded anything."""
+    with ExitStack() as stack:
+        for path in filter(None, map(socket_file, (*settings.query_addresses, settings.control_address))):
+            stack.enter_context(closing(_claim(path)))
+            stack.callback(path.unlink, missing_ok=True)
+        yield
 
-    def __init__(self, settings: Settings) -> None:
-        self._addresses = {**dict.fromkeys(settings.query_addresses, False), settings.control_address: True}
-        self._paths = [Path(address[6:]) for address in self._addresses if address.startswith("ipc://")]
-        self._locks = [_claim(path) for path in self._paths]
-        self._context, self.keys = zmq.Context(), Keys(settings.state_dir)
-        self.all: list[Listener] = []
-        self.authenticator: zmq.Socket | None = None
 
-    def open(self) -> None:
-        for address, control in self._addresses.items():
-            socket = self._context.socket(zmq.ROUTER)
-            socket.router_mandatory, socket.sndhwm, socket.rcvhwm, socket.maxmsgsize = 1, _UNREAD_REPLIES, 4, MAX_FRAME
-            socket.linger, socket.ipv6, socket.tcp_keepalive = 2000, "[" in address, 1
-            if curve := not is_local(address):
-                if self.authenticator is None:
-                    self.authenticator = self._context.socket(zmq.REP)
-                    self.authenticator.bind("inproc://zeromq.zap.01")
-                socket.curve_secretkey, socket.curve_server, socket.zap_domain = (
-                    self.keys.read()["secret"].encode(),
-                    True,
-                    b"edge",
-                )
-            mask = os.umask(0o177 if control else 0o117)  # a socket has its mode from its first instant
-            try:
-                socket.bind(address.replace("tcp://localhost:", "tcp://127.0.0.1:"))
-            except zmq.ZMQError as error:
-                raise ConfigError(f"cannot listen on {address}: {os.strerror(error.errno or 0)}") from None
-            finally:
-                os.umask(mask)
-            self.all.append(Listener(socket, control, curve))
+def bound(address: str, control: bool) -> socket.socket:
+    """A listening socket for an address on this machine."""
+    if not (path := socket_file(address)):
+        host, port = host_and_port(address)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server(("127.0.0.1" if host in ("localhost", "lo") else host, port), family=family)
+    path.unlink(missing_ok=True)
+    mask = os.umask(0o177 if control else 0o117)  # a socket has its mode from its first instant
+    try:
+        return socket.create_server(str(path), family=socket.AF_UNIX)  # type: ignore[arg-type]
+    finally:
+        os.umask(mask)
 
-    def authenticate(self) -> None:
-        """Answer one ZAP request (RFC 27). The key becomes the user id, to be checked again on each message."""
-        assert self.authenticator
-        version, number, _, _, _, mechanism, *credentials = self.authenticator.recv_multipart()
-        key = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
-        outcome = [b"200", b"OK", key] if self.keys.allows(key.decode()) else [b"400", b"unknown key", b""]
-        self.authenticator.send_multipart([version, number, *outcome, b""])
 
-    def close(self) -> None:
-        self._context.destroy()
-        for path, lock in zip(self._paths, self._locks, strict=True):
-            path.unlink(missing_ok=True)
-            lock.close()
+def failure(address: str, error: OSError) -> ConfigError:
+    cause = NO_NETWORK if error.errno == errno.EAFNOSUPPORT else os.strerror(error.errno or 0)
+    return ConfigError(f"cannot listen on {address}: {cause}")
 
 
 def _claim(path: Path) -> Lock:
-    """ZeroMQ would take over a live socket, and delete any other file in its way."""
     try:
         if os.path.lexists(path) and not stat.S_ISSOCK(path.lstat().st_mode):
             raise ConfigError(f"{path} exists and is not a socket")
@@ -111,4 +85,4 @@ def _claim(path: Path) -> Lock:
     except BlockingIOError:
         raise StateLocked(f"another daemon is listening on {path}") from None
     except OSError as error:
-        raise ConfigError(f"cannot listen on {path}: {error.strerror}") from None
+        raise failure(str(path), error) from None

@@ -6,8 +6,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..errors import ConfigError
+from ..config import host_and_port
 from ..protocol import Reply
+from . import listeners
 
 STAGES = ("queue", "decode", "faces", "embed", "head", "total")
 _WINDOW = 1000  # latest timings from which percentiles are taken
@@ -18,7 +19,9 @@ class Metrics:
         self._started, self._lock = time.monotonic(), threading.Lock()
         self.verdicts = Counter({"real": 0, "fake": 0, "unsure": 0})
         self.errors: Counter[str] = Counter()
-        self.events = Counter({"hits": 0, "misses": 0, "extractions": 0, "dropped_replies": 0})
+        self.events = Counter(
+            {"hits": 0, "misses": 0, "extractions": 0, "dropped_replies": 0, "refused_connections": 0}
+        )
         self._recent = {stage: deque[float](maxlen=_WINDOW) for stage in STAGES}
         self._counts, self._seconds = dict.fromkeys(STAGES, 0), dict.fromkeys(STAGES, 0.0)
 
@@ -42,10 +45,7 @@ class Metrics:
 
 def serve_prometheus(address: str, status: Callable[[], Reply]) -> None:
     """No label holds a user's text, so the number of series is fixed."""
-    try:
-        from prometheus_client import CollectorRegistry, core, start_http_server
-    except ImportError:
-        raise ConfigError("the metrics setting needs the 'metrics' extra") from None
+    from prometheus_client import CollectorRegistry, core, start_http_server
 
     class Collector:
         def collect(self) -> Iterator[Any]:
@@ -60,6 +60,7 @@ def serve_prometheus(address: str, status: Callable[[], Reply]) -> None:
                 ("cache_hits", "hits"),
                 ("cache_misses", "misses"),
                 ("dropped_replies", "dropped_replies"),
+                ("refused_connections", "refused_connections"),
             ):
                 yield core.CounterMetricFamily(f"edge_daemon_{name}", name.replace("_", " "), now[key])
             for name, label in (("verdicts", "verdict"), ("errors", "code")):
@@ -76,8 +77,8 @@ def serve_prometheus(address: str, status: Callable[[], Reply]) -> None:
 
     registry = CollectorRegistry()
     registry.register(Collector())
-    host, port = address.rsplit(":", 1)
+    host, port = host_and_port(address)
     try:
-        start_http_server(int(port), host, registry)
+        start_http_server(port, host, registry)
     except OSError as error:
-        raise ConfigError(f"cannot serve metrics on {address}: {error.strerror}") from None
+        raise listeners.failure(f"{address} for metrics", error) from None

@@ -1,30 +1,35 @@
-"""An engine is a choice of embedder, adapter and head."""
+"""An engine is a face finder and a set of experts. An expert turns one kind of region into a vector, and fits heads."""
 
 import hashlib
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from ..features.physical import Box
+from ..features.layout import Box
 from ..heads.base import Arrays, Head, Support
 
 # Raise this with any change to what an engine computes from pixels or examples: it voids all that was derived.
-CODE_REVISION = b"1"
+CODE_REVISION = b"2"
+
+PICTURE, FACE = "picture", "face"  # the experts' names
 
 
-class Engine(ABC):
-    name: str
-    fingerprint: str  # of the embedder and the adapter
-    multiply_adds: int  # an image, in its networks
-    head_setting = ""
+class FaceFinder(Protocol):
+    def __call__(self, rgb: np.ndarray, thorough: bool = False) -> list[Box]:
+        """Faces, largest first. A `thorough` search finds smaller ones too."""
+
+
+class Expert(ABC):
     built_in: Head | None = None  # answers with nothing enrolled
 
     @abstractmethod
     def embed(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
-        """The adapter's output for an upright image and the faces in it."""
+        """The adapter's output for an upright image and the faces in it. A face expert looks at the first."""
 
     @abstractmethod
     def fit(self, support: Support, validate: bool = True) -> Arrays: ...
@@ -32,8 +37,8 @@ class Engine(ABC):
     @abstractmethod
     def head(self, arrays: Arrays) -> Head: ...
 
-    def copies(self, rgb: np.ndarray) -> list[np.ndarray]:
-        """Degraded copies to enrol beside an example."""
+    def copies(self, rgb: np.ndarray, faces: Sequence[Box]) -> list[tuple[np.ndarray, list[Box]]]:
+        """Degraded copies to enrol beside an example, each with where the faces are in it."""
         return []
 
     def nearness(self, vectors: np.ndarray) -> np.ndarray:
@@ -43,6 +48,17 @@ class Engine(ABC):
     def contributions(self, rgb: np.ndarray, faces: Sequence[Box], head: Head) -> dict[str, float]:
         """How much of the logit each kind of feature gives."""
         return {"embedding": head.score(self.embed(rgb, faces)).logit}
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    fingerprint: str  # of the finder and the experts
+    finder: FaceFinder
+    experts: Mapping[str, Expert]  # always one for the PICTURE; without one for a FACE, faces are judged on request
+    multiply_adds: int  # in its networks, for a square picture with one face
+    checksum: str  # of the model alone, as `bundles.checksum` gives it
+    head_setting: str = ""
 
 
 def fingerprint(*parts: str) -> str:

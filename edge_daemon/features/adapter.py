@@ -1,10 +1,9 @@
-"""The edge engine's frozen adapter: from the blocks' 4,705 values to a zero-shot logit and a metric."""
+"""A composed expert's frozen adapter: from its blocks' values to a zero-shot logit and a metric."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .blocks import NAMES
 from .jit import array, kernel
 
 LIMIT = 6  # standard deviations at which a feature is clipped
@@ -41,19 +40,21 @@ def pack(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
 
 class Adapter:
     """A hidden layer embeds the standardised blocks. The logit compares the distances from there to the real
-    prototype and to the generators'. The metric, in which examples are enrolled, is that embedding and a
-    whitening of each block, which keeps what no training generator showed. One matrix a block computes both."""
+    prototype and to the generators', and adds a linear function of the blocks. The metric, in which examples are
+    enrolled, is that embedding and a whitening of each block, which keeps what no training generator showed.
+    One matrix a block computes all three."""
 
-    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._arrays, self._hidden = arrays, len(arrays["bias"])
+    def __init__(self, arrays: Mapping[str, np.ndarray], names: Sequence[str]) -> None:
+        self._arrays, self._names, self._hidden = arrays, names, len(arrays["bias"])
+        self._metric = self._hidden + int(arrays.get("linear_rows", 0))  # where it starts in a block's products
 
     def __call__(self, features: Sequence[np.ndarray]) -> np.ndarray:
         return self.finish(*self.project(features))
 
     def project(self, features: Sequence[np.ndarray]) -> tuple[list[np.ndarray], float]:
-        """Each block's products, and how far the scene lies from the training images (about 1 for a typical one)."""
+        """Each block's products, and how far the first lies from the training images (about 1 for a typical one)."""
         parts, powers = [], []
-        for name, x in zip(NAMES, features, strict=True):
+        for name, x in zip(self._names, features, strict=True):
             z, power = _standardise(x, self._arrays[f"{name}_mean"], self._arrays[f"{name}_gain"])
             parts.append(self._times(name, z))
             powers.append(power)
@@ -65,8 +66,11 @@ class Adapter:
         embedding = self._times("embedding", active) - arrays["centre"]
         nearness = arrays["prototypes"] @ embedding + arrays["offsets"]
         slope, offset = arrays["line"]
-        logit = slope * (np.logaddexp.reduce(nearness[1:]) - nearness[0]) + offset
-        return np.concatenate([[logit, strangeness], embedding, *(part[hidden:] for part in parts)], dtype=np.float32)
+        linear = sum(part[hidden : self._metric].sum() for part in parts)
+        logit = slope * (np.logaddexp.reduce(nearness[1:]) - nearness[0] + linear) + offset
+        return np.concatenate(
+            [[logit, strangeness], embedding, *(part[self._metric :] for part in parts)], dtype=np.float32
+        )
 
     def _times(self, name: str, x: np.ndarray) -> np.ndarray:
         return _product(self._arrays[f"{name}_levels"], self._arrays[f"{name}_steps"], x)

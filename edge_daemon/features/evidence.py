@@ -4,11 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..replies import Reason
+from ..verdicts import Kind
 from .jit import array, kernel
 
 _POINTS = 48  # sampled along a side
 _DETAIL = 200  # sharpness is judged as if the shorter side had this many pixels
 MIN_SIDE = 128  # pixels; below this the networks see an enlargement
+MIN_FACE = 40
+_SMALL, _SMALL_FACE = 250, 80
+_MIN_COLOUR = 1.0
 _MIN_CONTRAST = 4.0  # grey levels
 _MIN_SHARPNESS = 0.8
 _MAX_FLAT = 0.7
@@ -19,23 +24,31 @@ class Evidence(NamedTuple):
     contrast: float
     sharpness: float  # second differences over first ones: about 1.4 for a photo, less once blurred or enlarged
     flat: float  # share of the picture that has no texture at all, as in a drawing or a page of text
+    colour: float  # grey levels by which red and blue stray from green
 
-    def doubt(self) -> str | None:
-        """Why no verdict should rest on this image."""
-        if self.side < MIN_SIDE:
-            return "too_small"
+    def doubt(self, of_face: bool = False) -> Reason | None:
+        """Why no verdict should rest on this region. A face may be small and soft, since the face expert knows such."""
+        if self.side < (MIN_FACE if of_face else MIN_SIDE):
+            return Reason.TOO_SMALL
         if self.contrast < _MIN_CONTRAST:
-            return "blank"
+            return Reason.BLANK
         if self.flat > _MAX_FLAT:
-            return "unfamiliar"
-        return "too_degraded" if self.sharpness < _MIN_SHARPNESS else None
+            return Reason.UNFAMILIAR
+        return Reason.TOO_DEGRADED if self.sharpness < _MIN_SHARPNESS and not of_face else None
+
+    def kind(self, of_face: bool = False, portrait: bool = False) -> Kind:
+        if self.colour < _MIN_COLOUR:
+            return Kind.GREY
+        if self.side < (_SMALL_FACE if of_face else _SMALL):
+            return Kind.SMALL
+        return Kind.PORTRAIT if portrait else Kind.PHOTO
 
 
 @kernel(array("uint8", 3, "A"), "int64", brief=True)
-def _measure(rgb: np.ndarray, step: int) -> tuple[float, float, float]:
+def _measure(rgb: np.ndarray, step: int) -> tuple[float, float, float, float]:
     """On a grid of points, each with its four neighbours `step` pixels away."""
     height, width = rgb.shape[0] - 2 * step, rgb.shape[1] - 2 * step
-    total = power = first = second = flat = 0
+    total = power = first = second = flat = colour = 0
     for i in range(_POINTS):
         y = step + (2 * i + 1) * height // (2 * _POINTS)
         for j in range(_POINTS):
@@ -47,10 +60,11 @@ def _measure(rgb: np.ndarray, step: int) -> tuple[float, float, float]:
             first += west * west + east * east + north * north + south * south
             second += 2 * ((west + east) ** 2 + (north + south) ** 2)
             flat += (west | east | north | south) == 0
+            colour += abs(np.int64(rgb[y, x, 0]) - here) + abs(np.int64(rgb[y, x, 2]) - here)
     count = _POINTS**2
-    return np.sqrt(count * power - total * total) / count, np.sqrt(second / (first + 1)), flat / count
+    return np.sqrt(count * power - total * total) / count, np.sqrt(second / (first + 1)), flat / count, colour / count
 
 
 def measure(rgb: np.ndarray) -> Evidence:
     side = min(rgb.shape[:2])
-    return Evidence(side, *_measure(rgb, max(1, round(side / _DETAIL))) if side > 2 else (0.0, 0.0, 1.0))
+    return Evidence(side, *_measure(rgb, max(1, round(side / _DETAIL))) if side > 2 else (0.0, 0.0, 1.0, 0.0))

@@ -7,13 +7,13 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from .layout import CENTRE_FROM, DETAIL_LAYERS, IMAGENET_MEAN, IMAGENET_STD
+from .layout import IMAGENET_MEAN, IMAGENET_STD
 from .network import Network
 
 Weights = Mapping[str, np.ndarray]
 Ranges = Mapping[str, Sequence[float]]
 
-_WEIGHT_LIMIT = 63  # 7 bits: with 8, products saturate on x86 processors that lack VNNI
+WEIGHT_LIMIT = 63  # 7 bits: with 8, products saturate on x86 processors that lack VNNI
 
 
 class Graph:
@@ -69,12 +69,13 @@ class Graph:
             else:
                 x = self.node("Sub", x, mean)
         shape: dict[str, Any] = {"strides": [stride] * 2, "pads": [pad] * 4}
+        if weight.shape[1] == 1:
+            shape["group"] = len(weight)
         if not self.ranges:
             return self._activation(self.node("Conv", x, np.float32(weight), np.float32(bias), **shape), name, relu)
         # A dead filter's step is kept large enough for its bias to fit 32 bits.
-        steps = np.maximum(
-            np.abs(weight).max((1, 2, 3)) / _WEIGHT_LIMIT, np.abs(bias) / self._grids[x][0] / 2**30 + 1e-12
-        )
+        limit = 127 if "group" in shape else WEIGHT_LIMIT  # depthwise kernels widen their operands first
+        steps = np.maximum(np.abs(weight).max((1, 2, 3)) / limit, np.abs(bias) / self._grids[x][0] / 2**30 + 1e-12)
         levels = np.round(weight / steps[:, None, None, None]).astype(np.int8)
         if x == "bytes":  # ONNX Runtime's fast 8-bit kernels take channels in fours; `Network` fills the input up
             self._spare = -levels.shape[1] % 4
@@ -83,9 +84,9 @@ class Graph:
         filters = (levels, np.float32(steps), np.zeros(len(steps), np.int8))
         return self.node("QLinearConv", x, *self._grid(x), *filters, *self._new_grid(name), offsets, name=name, **shape)
 
-    def add_relu(self, a: str, b: str, name: str) -> str:
+    def add(self, a: str, b: str, name: str, relu: bool = True) -> str:
         if not self.ranges:
-            return self._activation(self.node("Add", a, b), name, relu=True)
+            return self._activation(self.node("Add", a, b), name, relu)
         return self.node(
             "QLinearAdd", a, *self._grid(a), b, *self._grid(b), *self._new_grid(name), name=name, domain="com.microsoft"
         )
@@ -96,17 +97,32 @@ class Graph:
             self._grids[y] = self._grids[x]
         return y
 
+    def real(self, x: str) -> str:
+        return self.node("DequantizeLinear", x, *self._grid(x)) if self.ranges else x
+
     def mean(self, x: str, margin: int = 0) -> str:
-        """The spatial mean inside a margin, in float: (batch, channels)."""
-        real = self.node("DequantizeLinear", x, *self._grid(x)) if self.ranges else x
+        real = self.real(x)
         if margin:
             real = self.node("Slice", real, np.full(2, margin), np.full(2, -margin), np.array([2, 3]))
         return self.node("Flatten", self.node("GlobalAveragePool", real))
 
+    def standard_roots(self, parts: Sequence[str]) -> str:
+        roots = self.node("Sqrt", self.node("Add", self.node("Concat", *parts, axis=1), np.float32(1e-4)))
+        return self.node("Mul", self.node("Sub", roots, self.weights["mean"]), self.weights["gain"])
+
+    def linear(self, x: str, name: str, relu: bool = False) -> str:
+        """Beside 8-bit layers, its matrix is stored in half precision."""
+        matrix: str | np.ndarray = self.weights[f"{name}.weight"]
+        if self.ranges:
+            matrix = self.node("Cast", np.asarray(matrix, np.float16), to=TensorProto.FLOAT)
+        y = self.node("Gemm", x, matrix, self.weights[f"{name}.bias"], transB=1)
+        return self.node("Relu", y) if relu else y
+
     def channels_last(self, maps: Iterable[str]) -> list[str]:
         return [self.node("Transpose", x, perm=[0, 2, 3, 1]) for x in maps]
 
-    def model(self, shape: Sequence[int], outputs: Sequence[str], **metadata: str) -> bytes:
+    def model(self, shape: Sequence[Any], outputs: Sequence[str], **metadata: str) -> bytes:
+        """A side of the input's `shape` that is a name may vary from call to call."""
         kind = TensorProto.FLOAT if shape[1] == 3 else TensorProto.UINT8
         ends = (
             [helper.make_tensor_value_info("x", kind, [*shape[:-1], shape[-1] + self._spare])],
@@ -133,56 +149,14 @@ class Graph:
         return self._grid(name)
 
 
-def resnet(graph: Graph, x: str, normalise: bool = True) -> list[str]:
-    """The map after every ReLU of whichever ResNet the weights describe, in timm's names, on pixels from 0 to 1."""
-    maps = [graph.conv(x, "conv1", "bn1", 2, pixels=normalise)]
-    x = graph.max_pool(maps[0])
-    blocks = {tuple(map(int, key[5:].split(".")[:2])) for key in graph.weights if key.startswith("layer")}
-    for layer, number in sorted(blocks):
-        at, stride = f"layer{layer}.{number}", 2 if layer > 1 and number == 0 else 1
-        strides = (1, stride, 1) if f"{at}.conv3.weight" in graph.weights else (stride, 1)
-        y = x
-        for depth, each in enumerate(strides, 1):
-            y = graph.conv(y, f"{at}.conv{depth}", f"{at}.bn{depth}", each, relu=depth < len(strides))
-            maps.append(y)
-        if f"{at}.downsample.0.weight" in graph.weights:
-            x = graph.conv(x, f"{at}.downsample.0", f"{at}.downsample.1", stride, relu=False)
-        maps[-1] = x = graph.add_relu(y, x, at)
-    return maps
+def on_bytes(graph: Graph) -> str:
+    """The input of a network that takes RGB bytes."""
+    return graph.byte_input(1 / 255, 0)
 
 
-def scene(graph: Graph) -> list[str]:
-    """A ResNet on RGB bytes. Returns the map after every ReLU."""
-    return resnet(graph, graph.byte_input(1 / 255, 0))
-
-
-def embedding(graph: Graph, side: int) -> list[str]:
-    """FSD's network. The paper's is a ResNet and a linear layer, on pixels that are not normalised.
-
-    The board-sized one takes the roots of every map's means, and of the later maps' centres, through a hidden layer.
-    """
-    weights = graph.weights
-    maps = resnet(graph, graph.unit_input(), normalise="hidden.weight" in weights)
-    if "hidden.weight" in weights:
-        sides = [-(-side // stride) for stride in [8] * 4 + [16] * 4]
-        centres = [graph.mean(x, (n + 1) // 4) for x, n in zip(maps[CENTRE_FROM:], sides, strict=True)]
-        x = graph.node(
-            "Sqrt", graph.node("Add", graph.node("Concat", *map(graph.mean, maps), *centres, axis=1), np.float32(1e-4))
-        )
-        x = graph.node("Mul", graph.node("Sub", x, weights["mean"]), weights["gain"])
-        hidden = graph.node("Cast", np.float16(weights["hidden.weight"]), to=TensorProto.FLOAT)
-        x = graph.node("Relu", graph.node("Gemm", x, hidden, weights["hidden.bias"], transB=1))
-    else:
-        x = graph.mean(maps[-1])
-    return [graph.node("Gemm", x, weights["fc.weight"], weights["fc.bias"], transB=1)]
-
-
-def detail(graph: Graph) -> list[str]:
-    """The network on residual tiles. Returns the map after every ReLU."""
-    maps = [graph.byte_input(1 / 32, 64)]
-    for number, (_, stride) in enumerate(DETAIL_LAYERS):
-        maps.append(graph.conv(maps[-1], f"convs.{number}", f"norms.{number}", stride, pad=0))
-    return maps[1:]
+def on_residuals(graph: Graph) -> str:
+    """The input of a network that takes `views.residuals`."""
+    return graph.byte_input(1 / 32, 64)
 
 
 def measure_ranges(
@@ -197,15 +171,16 @@ def measure_ranges(
     return {name: [min(0.0, float(low[i])), float(high[i])] for i, name in enumerate(graph.activations)}
 
 
-def multiply_adds(model: bytes) -> int:
-    """In a network's convolutions, for one input."""
+def multiply_adds(model: bytes, side: int = 0) -> int:
+    """In a network's convolutions, for one input. `side` stands for those that may vary."""
     proto = onnx.load_from_string(model)
     filters = {each.name: int(np.prod(each.dims[1:])) for each in proto.graph.initializer}
     convolutions = [node for node in proto.graph.node if node.op_type in ("Conv", "QLinearConv")]
     del proto.graph.output[:]
     proto.graph.output.extend(helper.make_empty_tensor_value_info(node.output[0]) for node in convolutions)
     network = Network(proto.SerializeToString())
-    outputs = network(np.zeros(network.input.shape, np.uint8 if "uint8" in network.input.type else np.float32))
+    shape = [length if isinstance(length, int) else side for length in network.input.shape]
+    outputs = network(np.zeros(shape, np.uint8 if "uint8" in network.input.type else np.float32))
     return sum(
         y.size * filters[node.input[1 if node.op_type == "Conv" else 3]]
         for node, y in zip(convolutions, outputs, strict=True)

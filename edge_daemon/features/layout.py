@@ -1,5 +1,7 @@
 """Shapes and constants that training and inference must agree on."""
 
+Box = tuple[int, int, int, int]  # x, y, width, height
+
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -10,3 +12,5 @@ TILES = 4  # tiles an image
 SCENE_SIDE = 176  # of the centre square that the trunk sees
 PRIOR_SIDE = 64  # of the crop from which the edge engine takes the physical values
 CENTRE_FROM = 5  # the trunk's first map whose centre is pooled too: layer2's
+FACE_SIDE, FACE_MARGIN = 128, 0.075  # the face network's view
+PICTURE_SIDE = 256  # the whole picture is shrunk to the area of a square of this side

@@ -1,5 +1,7 @@
 """Running an ONNX network. The only module that touches ONNX Runtime."""
 
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 
@@ -20,7 +22,7 @@ def _filled(x: np.ndarray, channels: int) -> np.ndarray:
 class Network:
     """One session, shared by the workers. Each call runs on its caller's thread."""
 
-    def __init__(self, model: bytes, name: str = "the network") -> None:
+    def __init__(self, model: bytes | Path, name: str = "the network") -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4

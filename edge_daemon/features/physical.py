@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from .jit import array, kernel
+from .layout import Box
 
-Box = tuple[int, int, int, int]  # x, y, width, height
 WIDTH = 144
 
 _PLANE = array("uint8", 2)

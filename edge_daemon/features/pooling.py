@@ -41,6 +41,12 @@ def _means(maps: np.ndarray, margin: int) -> np.ndarray:
     return out / np.float32(side * side)
 
 
+def roots(maps: Sequence[np.ndarray], spread: int) -> np.ndarray:
+    """The square roots of every map's means, and for the first `spread` maps of their deviations too."""
+    parts = [moments(each)[: None if number < spread else each.shape[3]] for number, each in enumerate(maps)]
+    return np.sqrt(np.concatenate(parts))
+
+
 def by_region(maps: Sequence[np.ndarray]) -> np.ndarray:
     """Means of every map, then of the later maps' centres: a face and its background go wrong differently."""
     centres = [_means(each, (each.shape[1] + 1) // 4) for each in maps[CENTRE_FROM:]]

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from .jit import array, kernel
-from .layout import RESIDUAL_LIMITS, TILE
+from .layout import RESIDUAL_LIMITS, TILE, Box
 
 cv2.setNumThreads(1)  # the daemon's workers are the parallelism
 
@@ -89,6 +89,26 @@ def resize(rgb: np.ndarray, width: int, height: int) -> np.ndarray:
 def square(rgb: np.ndarray, side: int) -> np.ndarray:
     """The centre square, at `side` pixels."""
     return resize(centre(rgb, min(rgb.shape[:2])), side, side)
+
+
+def whole(rgb: np.ndarray, side: int, step: int = 32) -> np.ndarray:
+    """All of the picture, on about `side` squared pixels, in whole steps. Past 3:1 it is squeezed."""
+    stretch = float(np.clip(rgb.shape[1] / rgb.shape[0], 1 / 3, 3)) ** 0.5
+    height = round(side / stretch / step)
+    return resize(rgb, step * (round(side / step) ** 2 // height), step * height)
+
+
+def surroundings(rgb: np.ndarray, box: Box, margin: float) -> Box:
+    """The square around a box, with `margin` of its longer side all round, moved or shrunk to lie inside the image."""
+    x, y, width, height = box
+    side = min(round(max(width, height) * (1 + 2 * margin)), *rgb.shape[:2])
+    top = min(max(0, y + (height - side) // 2), rgb.shape[0] - side)
+    return min(max(0, x + (width - side) // 2), rgb.shape[1] - side), top, side, side
+
+
+def around(rgb: np.ndarray, box: Box, margin: float) -> np.ndarray:
+    left, top, side, _ = surroundings(rgb, box, margin)
+    return rgb[top : top + side, left : left + side]
 
 
 def at_least(rgb: np.ndarray, side: int) -> np.ndarray:

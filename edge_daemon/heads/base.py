@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..errors import ModelError
 from ..labels import REAL
+from ..verdicts import Kind, Limits
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 
@@ -19,6 +21,7 @@ class Support:
 
     vectors: np.ndarray  # (examples, views, width)
     labels: Sequence[str]
+    taught: np.ndarray | None = None  # the examples that move the score, if not all; the others only name generators
 
     @property
     def fake(self) -> np.ndarray:
@@ -38,15 +41,29 @@ class Score(NamedTuple):
     shares: np.ndarray  # of the head's generators, given that it is generated
     fits: bool  # the likeliest generator is near enough to be named
     familiar: bool = True  # the image is like something that the head has seen
+    drawn: bool = False  # it is art, a render or a screen, and not a photograph
 
 
 class Head(ABC):
     """A fitted classifier. It is only named arrays, so it is stored without pickling and runs without its trainer.
 
-    Every head has `kind`, `generators`, and `held_out`: each example's logit from a fit without it, or NaN.
+    `SCHEMA` gives each array's axes. Axes of one name have one length, and that is checked as a head is made.
     """
 
+    SCHEMA: ClassVar[Mapping[str, str]] = {
+        "kind": "",
+        "generators": "generator",
+        "held_out": "example",  # its logit from a fit without it, or NaN
+    }
+
     def __init__(self, arrays: Arrays) -> None:
+        lengths: dict[str, int] = {}
+        for name, axes in self.SCHEMA.items():
+            if name not in arrays or np.ndim(arrays[name]) != len(axes.split()):
+                raise ModelError(f"a head needs an array {name!r} with the axes ({axes})")
+            for axis, length in zip(axes.split(), np.shape(arrays[name]), strict=True):
+                if lengths.setdefault(axis, length) != length:
+                    raise ModelError(f"a head's array {name!r} has {length} along {axis!r}, not {lengths[axis]}")
         self.arrays = arrays
         self.kind = str(arrays["kind"])
         self.generators: list[str] = arrays["generators"].tolist()
@@ -59,13 +76,26 @@ class Head(ABC):
         """Which examples the others speak clearly against."""
         return np.where(fake, self.held_out, -self.held_out) < -1.5
 
-    def thresholds(self, false_alarm_rate: float) -> tuple[float, float]:
-        """The logits below which the verdict is real, and above which it is fake.
+    def validated(self, logits: np.ndarray, fake: np.ndarray) -> "Head":
+        """This head, with limits that follow its examples' held-out logits. A head whose slope does so needs none."""
+        return self
 
-        With calibrated scores that are normal in each class, of means ∓m, a logit's deviation is √(2m).
-        The rate then holds for every m if the threshold is half the square of the normal quantile.
-        """
-        return -1.0, max(0.0, NormalDist().inv_cdf(1 - false_alarm_rate) ** 2 / 2)
+    def with_face(self, picture: float, face: float) -> float:
+        """A portrait's logit, given this head's and the face expert's."""
+        return picture
+
+    def limits(self, false_alarm_rate: float, miss_rate: float) -> list[Limits]:
+        """For each `Kind` of picture."""
+        return [Limits(-bound(miss_rate), bound(false_alarm_rate))] * len(Kind)
+
+
+def bound(rate: float) -> float:
+    """The logit that no more than `rate` of the wrong class pass.
+
+    With calibrated scores that are normal in each class, of means ∓m, a logit's deviation is √(2m).
+    The rate then holds for every m if the threshold is half the square of the normal quantile.
+    """
+    return NormalDist().inv_cdf(1 - rate) ** 2 / 2
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -1,30 +1,63 @@
-"""The edge engine's head: Bayesian logistic regression whose prior mean is the zero-shot model.
+"""The composed engines' head: Bayesian logistic regression whose prior mean is the zero-shot model.
 
 A vector is [zero-shot logit, strangeness, metric coordinates...]. The metric is whitened, so a unit normal
 prior on its weights is a fair one. Examples that the zero-shot model already gets right move it little, so one example
-does no harm, one class can be enrolled alone, and other generators are not forgotten.
+does no harm, and one class can be enrolled alone.
 """
+
+from statistics import NormalDist
 
 import numpy as np
 
-from .base import Arrays, Head, Score, Support, softmax
+from ..verdicts import Kind, Limits
+from .base import Arrays, Head, Score, Support, bound, softmax
 
 LOGIT, STRANGENESS, METRIC = 0, 1, 2  # where a vector's parts start
 _COPY_WEIGHT = 0.3
 _BIAS_PRIOR = 0.5  # standard deviation, in logits
 _MAX_FOLDS = 20
+_VALIDATED_FROM = 4  # examples a class
+_USUAL_SPREAD = 1.2  # of a class's logits
+_SURE = 2.0  # log odds that a sure verdict needs, as the examples' own held-out logits give them
 _SUSPECT = -1.0  # held-out logit, on the side of the example's label
 _SUSPECT_WEIGHT = 0.1
 _FIT_NOISE = 1.0  # one example's scatter about its generator's signature, over the signature's own size
 
 
+_CALIBRATION = {  # each has a twin, `enrolled_NAME`, which takes its place once examples are enrolled
+    "floor": "",  # by which enrolment may lower an image's zero-shot logit, and no more: that would be forgetting
+    "slope": "",
+    "vote": "pair",  # the weights of this logit and of the face's, in a portrait
+    "alarms": "row rate",  # rates, then for each Kind (or for all) the logits that so many held-out reals passed
+    "misses": "row rate",  # the same for fakes, from below
+}
+
+
 class Bayes(Head):
+    SCHEMA = {
+        **Head.SCHEMA,
+        **_CALIBRATION,
+        **{f"enrolled_{name}": axes for name, axes in _CALIBRATION.items()},
+        "weights": "width",
+        "bias": "",
+        "art": "width",  # a vector is art if its product with this passes `art_bias`
+        "art_bias": "",
+        "strangest": "",
+        "centre": "metric",
+        "signatures": "view generator metric",
+        "sharpness": "",
+        "least_likeness": "generator",
+        "enrolled_likeness": "",
+        "validation": "class figure",  # of the real and the fake examples' held-out logits: count, mean, deviation
+    }
+
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
         self.weights, self._signatures = arrays["weights"], arrays["signatures"]
         self._bias, self._floor, self._slope, self._strangest, self._sharpness = (
             float(arrays[name]) for name in ("bias", "floor", "slope", "strangest", "sharpness")
         )
+        self._art, self._art_bias, self._vote = arrays["art"], float(arrays["art_bias"]), arrays["vote"].tolist()
 
     def logit(self, vector: np.ndarray) -> float:
         return self._slope * max(float(vector @ self.weights) + self._bias, float(vector[LOGIT]) - self._floor)
@@ -33,17 +66,58 @@ class Bayes(Head):
         likeness = (self._signatures @ signature(vector, self.arrays)).max(0).astype(float)
         best = likeness.argmax()
         fits = bool(likeness[best] >= self.arrays["least_likeness"][best])
-        return Score(
-            self.logit(vector), softmax(self._sharpness * likeness), fits, bool(vector[STRANGENESS] <= self._strangest)
-        )
+        familiar, drawn = bool(vector[STRANGENESS] <= self._strangest), bool(vector @ self._art > self._art_bias)
+        return Score(self.logit(vector), softmax(self._sharpness * likeness), fits, familiar, drawn)
 
     def suspects(self, fake: np.ndarray) -> np.ndarray:
         return self.arrays["suspects"]
 
-    def thresholds(self, false_alarm_rate: float) -> tuple[float, float]:
-        """From the logits that real images of held-out sources got."""
-        rates, logits = self.arrays["alarms"]
-        return float(self.arrays["clear"]), max(0.0, float(np.interp(false_alarm_rate, rates, logits)))
+    def validated(self, logits: np.ndarray, fake: np.ndarray) -> "Bayes":
+        return Bayes(validated(self.arrays, logits, fake))
+
+    def with_face(self, picture: float, face: float) -> float:
+        return float(self._vote[0] * picture + self._vote[1] * face)
+
+    def limits(self, false_alarm_rate: float, miss_rate: float) -> list[Limits]:
+        """From the logits that images of held-out sources got. Neither limit may contradict p_fake."""
+
+        def at(rate: float, table: np.ndarray) -> np.ndarray:
+            return np.resize([np.interp(rate, table[0], logits) for logits in table[1:]], len(Kind))
+
+        real, fake = at(miss_rate, self.arrays["misses"]), at(false_alarm_rate, self.arrays["alarms"])
+        own = _validated(self.arrays["validation"], false_alarm_rate, miss_rate)
+        real, fake = np.minimum(real, own.real), np.maximum(fake, own.fake)
+        return list(map(Limits, np.minimum(real, 0).tolist(), np.maximum(fake, 0).tolist()))
+
+
+def validated(arrays: Arrays, logits: np.ndarray, fake: np.ndarray) -> Arrays:
+    """With the examples' held-out logits, from which the limits then follow."""
+    sides = [logits[np.isfinite(logits) & side] for side in (~fake, fake)]
+    figures = [(len(each), np.median(each), each.std()) if len(each) else (0, 0, 0) for each in sides]
+    return {**arrays, "validation": np.array(figures, float)}
+
+
+def _validated(validation: np.ndarray, false_alarm_rate: float, miss_rate: float) -> Limits:
+    """The limits that the examples themselves call for. The less they can be told apart, the wider `unsure` is."""
+    (reals, low, _), (fakes, high, _) = validation
+    if min(reals, fakes) < _VALIDATED_FROM:
+        return Limits(0, 0)
+    variance = (validation[:, 0] @ validation[:, 2] ** 2 + _USUAL_SPREAD**2 * 6) / (reals + fakes + 6)
+    alarm, miss = (NormalDist().inv_cdf(1 - rate) * variance**0.5 for rate in (false_alarm_rate, miss_rate))
+    odds = variance * _SURE / max(high - low, 1e-3)  # how far from their middle one class is that much the likelier
+    return Limits(min(high - miss, (low + high) / 2 - odds), max(low + alarm, (low + high) / 2 + odds))
+
+
+def completed(arrays: Arrays) -> Arrays:
+    """A stored built-in head in today's schema. Format 1 had one `clear` limit, which stands for a miss rate of 5%."""
+    if "clear" not in arrays:
+        return arrays
+    added = {"art": np.zeros_like(arrays["weights"]), "art_bias": np.array(1.0), "validation": np.zeros((2, 3))}
+    for prefix in ("", "enrolled_"):
+        rates = arrays["alarms"][0]
+        added[f"{prefix}misses"] = np.stack([rates, [arrays[f"{prefix}clear"] * bound(r) / bound(0.05) for r in rates]])
+        added[f"{prefix}vote"] = np.array([1.0, 0.0])
+    return {**arrays, **added}
 
 
 def solve(x: np.ndarray, prior: np.ndarray, fake: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -91,6 +165,7 @@ def fit(support: Support, built_in: Arrays, validate: bool = True) -> Arrays:
 
     def fitted(trust: np.ndarray) -> np.ndarray:
         """The larger class is weighted down to the smaller one's size, or to ten examples, to keep the odds even."""
+        trust = trust if support.taught is None else trust * support.taught
         sizes = np.where(fake, trust[fake].sum(), trust[~fake].sum())
         balance = np.minimum(1, max(10, sizes.min()) / np.maximum(sizes, 1))
         return solve(x, prior, truth, np.outer(trust * balance, [1, *[_COPY_WEIGHT] * (views - 1)]).ravel())
@@ -109,7 +184,7 @@ def fit(support: Support, built_in: Arrays, validate: bool = True) -> Arrays:
         "held_out": held_out,
         "suspects": suspects,
     }
-    arrays |= {name: built_in[f"enrolled_{name}"] for name in ("floor", "slope", "clear", "alarms")}
+    arrays |= {name: built_in[f"enrolled_{name}"] for name in _CALIBRATION}
     arrays["strangest"] = np.maximum(built_in["strangest"], 1.25 * support.vectors[..., STRANGENESS].max())
     if generators := support.generators:
         sizes = support.members(generators).sum(1)

@@ -31,24 +31,26 @@ def _svm_margin(arrays: Arrays, x: np.ndarray) -> float:
     return float(np.exp(-arrays["gamma"] * distances(arrays["vectors"], x)) @ arrays["weights"] + arrays["bias"][0])
 
 
-class Kind(NamedTuple):
+class Classifier(NamedTuple):
     fit: Callable[[np.ndarray, np.ndarray], Arrays]
     margin: Callable[[Arrays, np.ndarray], float]
     slope: float  # from margin to logit, before the examples have their say
 
 
 KINDS = {
-    "forest": Kind(lambda x, fake: trees.from_forest(trees.forest(x, fake)), trees.margin, 4),
-    "svm": Kind(_svm, _svm_margin, 3),
-    "xgboost": Kind(lambda x, fake: trees.from_xgboost(trees.xgboost(x, fake)), trees.margin, 1),
-    "lightgbm": Kind(lambda x, fake: trees.from_lightgbm(trees.lightgbm(x, fake)), trees.margin, 1),
-    "catboost": Kind(lambda x, fake: trees.from_catboost(trees.catboost(x, fake)), trees.margin, 1),
-    "kan": Kind(kan.fit, kan.margin, 0.5),
+    "forest": Classifier(lambda x, fake: trees.from_forest(trees.forest(x, fake)), trees.margin, 4),
+    "svm": Classifier(_svm, _svm_margin, 3),
+    "xgboost": Classifier(lambda x, fake: trees.from_xgboost(trees.xgboost(x, fake)), trees.margin, 1),
+    "lightgbm": Classifier(lambda x, fake: trees.from_lightgbm(trees.lightgbm(x, fake)), trees.margin, 1),
+    "catboost": Classifier(lambda x, fake: trees.from_catboost(trees.catboost(x, fake)), trees.margin, 1),
+    "kan": Classifier(kan.fit, kan.margin, 0.5),
 }
 
 
 class Pooled(Head):
     """A classifier says whether an image is generated, and prototypes say by which generator."""
+
+    SCHEMA = {**Head.SCHEMA, "prototypes": "generator width", "reach": "generator", "slope": ""}
 
     def score(self, vector: np.ndarray) -> Score:
         logit = float(self.arrays["slope"]) * KINDS[self.kind].margin(self.arrays, vector)
@@ -61,7 +63,7 @@ class Pooled(Head):
         )
 
 
-def held_out_margins(kind: Kind, x: np.ndarray, fake: np.ndarray) -> np.ndarray:
+def held_out_margins(kind: Classifier, x: np.ndarray, fake: np.ndarray) -> np.ndarray:
     margins, folds = np.full(len(x), np.nan), np.argsort(np.argsort(fake, kind="stable")) % _MAX_FOLDS
     for fold in np.unique(folds):
         kept = folds != fold

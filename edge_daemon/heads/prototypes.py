@@ -25,6 +25,8 @@ def distances(means: np.ndarray, vector: np.ndarray) -> np.ndarray:
 class Prototypes(Head):
     """The real prototype comes first. The verdict is the nearest prototype's, as in the paper."""
 
+    SCHEMA = {**Head.SCHEMA, "prototypes": "class width", "reach": "class", "slope": ""}
+
     def score(self, vector: np.ndarray) -> Score:
         squared = distances(self.arrays["prototypes"], vector)
         nearest = 1 + int(squared[1:].argmin())

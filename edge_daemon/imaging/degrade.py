@@ -34,6 +34,36 @@ def repost(rgb: np.ndarray, scale: float, quality: int) -> np.ndarray:
     return recompress(np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.BICUBIC)), quality)
 
 
+def grey(rgb: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(cv2.cvtColor(np.ascontiguousarray(rgb), cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+
+
+def relight(rgb: np.ndarray, rng: np.random.Generator, strength: float = 1) -> np.ndarray:
+    """Another exposure, contrast and white balance."""
+    gamma, gain = np.exp(strength * rng.normal(0, [0.12, 0.08]))
+    levels = np.linspace(0, 1, 256)[:, None] ** gamma * gain * np.exp(strength * rng.normal(0, 0.025, 3))
+    return cv2.LUT(np.ascontiguousarray(rgb), (255 * levels + 0.5).clip(0, 255).astype(np.uint8)[:, None])
+
+
+def video_frame(rgb: np.ndarray, quantiser: int) -> np.ndarray:
+    """As a predicted frame of an H.264 clip. Needs PyAV."""
+    import av
+
+    height, width = rgb.shape[:2]
+    padded = cv2.copyMakeBorder(np.ascontiguousarray(rgb), 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+    encoder, decoder = av.VideoCodecContext.create("libx264", "w"), av.VideoCodecContext.create("h264", "r")
+    encoder.height, encoder.width, encoder.pix_fmt = len(padded), padded.shape[1], "yuv420p"
+    encoder.options = {"qp": str(quantiser), "preset": "superfast", "tune": "zerolatency"}
+    encoder.thread_count = decoder.thread_count = 1
+    frames = [
+        av.VideoFrame.from_ndarray(np.asarray(each, np.uint8), "rgb24")
+        for each in (np.roll(padded, (1, 2), (0, 1)), padded)
+    ]
+    packets = [packet for frame in (*frames, None) for packet in encoder.encode(frame)]
+    decoded = [frame for packet in (*packets, None) for frame in decoder.decode(packet)]
+    return decoded[-1].to_ndarray(format="rgb24")[:height, :width]
+
+
 def retouch(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One of blur, sharpening, denoising, enlargement, noise and darkness, at a random strength."""
     height, width = rgb.shape[:2]

@@ -1,19 +1,38 @@
 """One engine at work on one state. The daemon and the library both carry out their requests here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from typing import Protocol
 
+import msgspec
 import numpy as np
 
 from .. import __version__, protocol
 from ..client.api import Progress
 from ..config import MB, Settings
 from ..engines.base import Engine
-from ..errors import BadRequest, TooLarge, UnknownImage
-from ..protocol import Bytes, Raw, Reply
+from ..errors import BadImage, BadRequest, UnknownImage
+from ..protocol import Bytes, Reply
+from ..replies import Answer
+from ..store.spool import Spool
 from ..store.state import State
-from . import verdicts
-from .extraction import Extractor, read_record
-from .profiles import Map, Profile, Profiles
+from . import records
+from .extraction import Extractor, Search
+from .profiles import Map, Profiles
+
+_EXPORTED_IN_MEMORY = 32 * MB
+
+
+class Runner(Protocol):
+    """Where the slow steps of a query run: at once in the library, and on other threads in the daemon."""
+
+    async def identify(self, work: Callable[[], str]) -> str:
+        """Hash the image."""
+
+    async def extract(self, key: str, work: Callable[[], records.Encoded] | None) -> records.Encoded | None:
+        """Make the record, or wait for it if it is being made. Without `work`, only the latter can be done."""
 
 
 class Service:
@@ -25,77 +44,129 @@ class Service:
         parallel: Map = map,
         observe: Callable[[str, float], None] = lambda *_: None,
     ) -> None:
-        self.settings, self.engine, self.cache = settings, engine, state.cache
-        self.extractor = Extractor(engine, settings.max_megapixels, observe)
-        self.profiles = Profiles(state.profiles, self.extractor, settings.false_alarm_rate, parallel)
+        self.settings, self.engine, self.cache, self._folder = settings, engine, state.cache, state.folder
+        self.extractor = Extractor(engine, settings, observe)
+        self.profiles = Profiles(state.profiles, self.extractor, settings, parallel)
 
     def warm(self) -> None:
         """Take the first image's costs now."""
         noise = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
-        features = self.extractor.features(noise)
-        if self.engine.built_in:
-            self.engine.built_in.score(features.vector)
+        self.engine.finder(noise)
+        for name, expert in self.engine.experts.items():
+            features = self.extractor.features(name, noise, [(64, 64, 128, 128)])
+            if expert.built_in:
+                expert.built_in.score(features.vector)
+
+    def check_sizes(self, op: object, largest: int, total: int) -> None:
+        protocol.check_sizes(op, largest, total, self.settings.max_image_bytes, self.settings.max_enroll_bytes)
 
     def parse(self, header: Reply, frames: Sequence[Bytes]) -> protocol.Request:
-        request = protocol.parse(header, frames, self.settings.max_image_bytes)
-        if isinstance(request, protocol.Enroll):
-            limit = (
-                protocol.MAX_PROFILE_BYTES if isinstance(request, protocol.Import) else self.settings.max_enroll_mb * MB
-            )
-            if (size := sum(map(len, frames))) > limit:
-                raise TooLarge(
-                    f"an enrolment of {size / MB:.0f} MB is past the limit of {limit / MB:g} MB: enrol it in parts"
-                )
+        request, sizes = protocol.parse(header, frames), protocol.sizes(frames)
+        self.check_sizes(header["op"], max(sizes, default=0), sum(sizes))
         return request
 
     def ping(self) -> Reply:
         return {"engine": self.engine.name, "model": self.engine.fingerprint, "version": __version__}
 
     def status(self) -> Reply:
-        cache = {"entries": len(self.cache), "bytes": self.cache.bytes}
         return self.ping() | {
-            "false_alarm_rate": self.settings.false_alarm_rate,
+            **{
+                name: getattr(self.settings, name) for name in ("head", "false_alarm_rate", "miss_rate", "max_image_mb")
+            },
+            "model_checksum": self.engine.checksum,
             "profiles": self.profiles.in_use(),
-            "cache": cache,
+            "unusable_profiles": sorted(self.profiles.unusable()),
+            "cache": {"entries": len(self.cache), "bytes": self.cache.bytes},
         }
 
-    def extract(self, key: str, data: Bytes, raw: Raw | None, each_face: bool) -> bytes:
-        record = self.extractor.record(data, raw, each_face)
-        self.cache.put(key, record)
-        return record
-
-    def answer(self, image_id: str, record: bytes | None, profile: Profile, cached: bool) -> Reply:
+    async def classify(self, request: protocol.Classify, frames: Sequence[Bytes], runner: Runner) -> Answer:
+        self.profiles.get(request.profile)  # refuse before any work
+        image_id = request.image_id
+        if image_id is None:
+            image_id = await runner.identify(partial(protocol.image_id, frames[0], request.raw))
+        boxes = None if request.boxes is None else tuple((*map(round, box),) for box in request.boxes)
+        search = Search(request.faces, request.require_face, boxes)  # type: ignore[arg-type]
+        record, cached = await self.record(image_id, frames, request.raw, search, runner)
         if record is None:
             raise UnknownImage("that image is not in the cache: send its bytes")
-        reply = verdicts.answer(read_record(record), profile.head, profile.thresholds)
-        about = {
-            "profile": profile.name,
-            "revision": profile.revision,
-            "model": self.engine.fingerprint,
-            "cached": cached,
-        }
-        return {"image_id": image_id, **reply, **about}
+        return self.answer(image_id, records.read(record), request, cached)
+
+    async def record(
+        self, image_id: str, frames: Sequence[Bytes], raw: protocol.Raw | None, search: Search, runner: Runner
+    ) -> tuple[records.Encoded | None, bool]:
+        """An image's record, and whether the cache had it."""
+        if record := self.cache.get(key := self.extractor.key(image_id, search)):
+            return record, True
+
+        def work() -> records.Encoded:
+            with _shortage_is_passing():
+                made = self.extractor.record(frames[0], raw, search)
+            self.cache.put(key, made)
+            return made
+
+        return await runner.extract(key, work if frames else None), False
+
+    def answer(self, image_id: str, record: records.Record, request: protocol.Classify, cached: bool) -> Answer:
+        profile = self.profiles.get(request.profile)
+        return Answer(
+            **protocol.fields(profile.panel.judge(record, request.video, request.require_face)),
+            image_id=image_id,
+            provenance=record.provenance,
+            profile=profile.name,
+            revision=profile.revision,
+            model=self.engine.fingerprint,
+            cached=cached,
+        )
 
     def control(self, request: protocol.Request, frames: Sequence[Bytes], progress: Progress | None) -> Reply:
-        match request:
-            case protocol.Enroll():
-                return self.profiles.enroll(request, frames, progress)
-            case protocol.Profiles():
-                return self.profiles.describe(request.profile)
-            case protocol.Remove():
-                return self.profiles.remove(request)
-            case protocol.Rollback():
-                return self.profiles.rollback(request.profile)
-            case protocol.Export():
-                return self.profiles.export(request.profile)
-            case protocol.Purge():
-                return {"purged": self.cache.purge()}
-            case protocol.Explain():
-                from .explanation import explain
-
-                profile = self.profiles.get(request.profile)
-                verdict = self.answer(
-                    protocol.image_id(frames[0]), self.extractor.record(frames[0]), profile, cached=False
-                )
-                return verdict | explain(frames[0], verdict, profile, self.extractor, self.profiles)
+        with _shortage_is_passing():
+            match request:
+                case protocol.Enroll():
+                    return self.profiles.enroll(request, frames, progress)
+                case protocol.Profiles():
+                    return self.profiles.describe(request.profile)
+                case protocol.Remove():
+                    return self.profiles.remove(request)
+                case protocol.Rollback():
+                    return self.profiles.rollback(request.profile)
+                case protocol.Export():
+                    return self._export(request)
+                case protocol.Purge():
+                    return {"purged": self.cache.purge()}
+                case protocol.Explain():
+                    return self._explain(request, frames[0])
         raise BadRequest("that needs a running daemon")
+
+    def _explain(self, request: protocol.Explain, data: Bytes) -> Reply:
+        from .explanation import explain
+
+        profile, record = self.profiles.get(request.profile), records.read(self.extractor.record(data))
+        answer = self.answer(protocol.image_id(data), record, protocol.Classify(profile=request.profile), cached=False)
+        reply: Reply = msgspec.to_builtins(answer)
+        return reply | explain(data, answer, record, profile, self.extractor, self.profiles)
+
+    def _export(self, request: protocol.Export) -> Reply:
+        with self.profiles.changing:
+            examples = {example.id: example for example in self.profiles.examples(request.profile)}
+            if gone := set(request.examples or ()) - examples.keys():
+                raise BadRequest(f"{request.profile!r} has no example {min(gone)[:64]!r}")
+            chosen = [
+                examples[each] for each in dict.fromkeys(examples if request.examples is None else request.examples)
+            ]
+            large = sum(example.bytes for example in chosen) > _EXPORTED_IN_MEMORY
+            spool, frames = Spool(self._folder) if large and self._folder else None, list[Bytes]()
+            for example in chosen:
+                try:
+                    (spool.add if spool else frames.append)(self.profiles.original(example))
+                except BadImage as error:
+                    raise BadImage(f"{example.name}: {error}") from None
+        listed = [asdict(example) for example in chosen]
+        return {"profile": request.profile, "examples": listed, "frames": spool.frames() if spool else frames}
+
+
+@contextmanager
+def _shortage_is_passing() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise protocol.short_of_memory() from None

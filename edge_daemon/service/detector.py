@@ -1,9 +1,12 @@
 """The library: the daemon's work, in this process and without sockets."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from .. import config as configuration
 from .. import engines, protocol
@@ -13,6 +16,29 @@ from ..protocol import DEFAULT_PROFILE, Bytes, Reply
 from ..store.lock import Lock
 from ..store.state import State
 from .core import Service
+from .extraction import Search
+
+T = TypeVar("T")
+
+
+class _AtOnce:
+    """Runs a query's steps on the caller's thread."""
+
+    async def identify(self, work: Callable[[], str]) -> str:
+        return work()
+
+    async def extract(self, key: str, work: Callable[[], bytes] | None) -> bytes | None:
+        return work() if work else None
+
+
+def _finish(steps: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine that never waits, and so needs no event loop."""
+    try:
+        steps.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise AssertionError("the coroutine waited")
 
 
 class Detector(Api):
@@ -26,12 +52,12 @@ class Detector(Api):
         self, config: str | Path | Settings | None = None, *, in_memory: bool = False, **settings: Any
     ) -> None:
         self.settings = config if isinstance(config, Settings) else configuration.load(config, **settings)
-        engine = engines.load(self.settings)
-        self._state = State(self.settings, None if in_memory else Lock.on_state(self.settings))
-        self._service = Service(self.settings, engine, self._state, self._parallel)
+        self._engine, self._in_memory = engines.load(self.settings), in_memory
+        self._opened: dict[int, tuple[State, Service]] = {}
+        self._service()
 
     def request(self, header: dict[str, Any], frames: Sequence[Bytes] = (), progress: Progress | None = None) -> Reply:
-        service = self._service
+        service = self._service()
         request = service.parse(header, frames)
         if isinstance(request, protocol.Classify | protocol.Explain):
             service.profiles.refresh(request.profile or DEFAULT_PROFILE)  # another process may have changed it
@@ -42,27 +68,31 @@ class Detector(Api):
                 service.profiles.refresh()
                 reply = service.status()
             case protocol.Submit():
-                reply = {"image_id": self._record(None, frames, request.raw, False)[0]}
+                reply = {"image_id": protocol.image_id(frames[0], request.raw)}
+                _finish(service.record(reply["image_id"], frames, request.raw, Search(), _AtOnce()))
             case protocol.Classify():
-                profile = service.profiles.get(request.profile)
-                image_id, record, cached = self._record(request.image_id, frames, request.raw, request.faces)
-                reply = service.answer(image_id, record, profile, cached)
+                reply = msgspec.to_builtins(_finish(service.classify(request, frames, _AtOnce())))
             case _:
                 reply = service.control(request, frames, progress)
         return {"ok": True, **reply}
 
     def close(self) -> None:
-        self._state.close()
+        if opened := self._opened.get(self._process()):
+            opened[0].close()
 
-    def _record(
-        self, image_id: str | None, frames: Sequence[Bytes], raw: protocol.Raw | None, faces: bool
-    ) -> tuple[str, bytes | None, bool]:
-        image_id = protocol.image_id(frames[0], raw) if image_id is None else image_id
-        key = self._service.extractor.key(image_id, faces)
-        if (record := self._state.cache.get(key)) or not frames:
-            return image_id, record, True
-        return image_id, self._service.extract(key, frames[0], raw, faces), False
+    def _process(self) -> int:
+        return 0 if self._in_memory else os.getpid()
+
+    def _service(self) -> Service:
+        """A forked child opens the state for itself, since SQLite's connections must not cross a fork."""
+        if (process := self._process()) not in self._opened:
+            state = State(self.settings, None if self._in_memory else Lock.on_state(self.settings))
+            self._opened[process] = state, Service(self.settings, self._engine, state, self._parallel)
+        return self._opened[process][1]
 
     def _parallel(self, function: Callable[[Any], Any], jobs: Sequence[Any]) -> Iterator[Any]:
-        with ThreadPoolExecutor(self.settings.workers) as pool:
+        pool = ThreadPoolExecutor(self.settings.workers)
+        try:
             yield from pool.map(function, jobs)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -4,49 +4,50 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import msgspec
-import numpy as np
 
 from .. import protocol
 from ..client.api import Progress
+from ..config import Settings
 from ..engines import arrays
 from ..errors import BadImage, BadRequest, EdgeDaemonError, StorageError, TooLarge, UnknownProfile
-from ..heads.base import Head, Support
+from ..heads.base import Head
 from ..labels import canonical_label
 from ..protocol import BUILT_IN_PROFILE, DEFAULT_PROFILE, Bytes, Reply
 from ..store import sealed
 from ..store.profiles import Example, ProfileStore
-from . import review
-from .extraction import Enrolled, Extractor
+from . import learning, review
+from .extraction import Extractor
+from .panel import Panel
+from .records import Enrolled
 
 log = logging.getLogger(__name__)
 
 Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+Heads: TypeAlias = Mapping[str, Head]  # by expert
+Originals: TypeAlias = Mapping[str, Callable[[], Bytes]]  # by id, each read when it is needed
 
 
 @dataclass(frozen=True)
 class Profile:
     name: str
     revision: int
-    head: Head
-    thresholds: tuple[float, float]
-
-
-def support_of(features: Sequence[Enrolled], labels: Sequence[str]) -> Support:
-    return Support(np.array([[view.vector for view in enrolled.views] for enrolled in features]), labels)
+    panel: Panel
 
 
 class Profiles:
     """`get` reads memory only. A change is fitted first, then committed, and only then takes effect."""
 
-    def __init__(self, store: ProfileStore, extractor: Extractor, false_alarm_rate: float, parallel: Map = map) -> None:
+    def __init__(self, store: ProfileStore, extractor: Extractor, settings: Settings, parallel: Map = map) -> None:
         self._store, self._extractor, self._engine = store, extractor, extractor.engine
-        self._rate, self._parallel, self._changing = false_alarm_rate, parallel, threading.RLock()
+        self._rates, self._parallel = (settings.false_alarm_rate, settings.miss_rate), parallel
+        self.changing, self._loading, self._swapping = threading.RLock(), threading.Lock(), threading.Lock()
         self._loaded: dict[str, Profile | EdgeDaemonError | None] = {}
         self._revisions: dict[str, int] = {}
-        self._built_in = self._profile(BUILT_IN_PROFILE, 0, self._engine.built_in)
+        self._built_in = self._profile(BUILT_IN_PROFILE, 0, learning.built_in(self._engine))
 
     def get(self, name: str | None) -> Profile:
         profile = self._loaded.get(name or DEFAULT_PROFILE)
@@ -61,18 +62,27 @@ class Profiles:
         return profile
 
     def in_use(self) -> dict[str, int]:
-        return {name: self._revisions[name] for name, profile in self._loaded.copy().items() if profile}
+        return {name: each.revision for name, each in self._loaded.copy().items() if isinstance(each, Profile)}
+
+    def unusable(self) -> dict[str, str]:
+        """The profiles that this engine and model cannot use, and why."""
+        return {name: str(each) for name, each in self._loaded.copy().items() if isinstance(each, EdgeDaemonError)}
 
     def refresh(self, only: str | None = None, progress: Progress | None = None) -> None:
-        """Load what the store holds, rebuilding from the originals whatever another engine or model left."""
-        with self._changing:
-            for name, revision in self._store.revisions().items():
+        """Load what the store holds, rebuilding from the originals whatever another engine or model left.
+
+        A profile that is loaded goes on answering while a change to it is being made.
+        """
+        if only in self._revisions and self._store.peek(only) in (None, self._revisions[only]):
+            return
+        with self._loading:
+            for name, revision in ({DEFAULT_PROFILE: 0, BUILT_IN_PROFILE: 0} | self._store.revisions()).items():
                 if only in (None, name) and self._revisions.get(name) != revision:
                     try:
-                        self._use(name, revision, self._stored_head(name, revision, progress))
+                        self._use(name, revision, self._stored_heads(name, revision, progress))
                     except (BadRequest, BadImage, TooLarge) as error:
                         log.warning("the profile %r cannot be used: %s", name, error)
-                        self._revisions[name], self._loaded[name] = revision, error
+                        self._use(name, revision, error)
 
     def describe(self, name: str | None) -> Reply:
         if name:
@@ -91,35 +101,27 @@ class Profiles:
             raise UnknownProfile(f"there is no profile {name!r}")
         return examples
 
-    def export(self, name: str) -> Reply:
-        with self._changing:
-            return self.describe(name) | {
-                "frames": [self._store.original(example.id) for example in self.examples(name)]
-            }
-
     def enroll(self, request: protocol.Enroll, frames: Sequence[Bytes], progress: Progress | None = None) -> Reply:
         labels = [canonical_label(label) for label in request.labels]
-        if request.profile == BUILT_IN_PROFILE or not all(labels):
-            raise BadRequest(
-                "a label is blank"
-                if not all(labels)
-                else f"{BUILT_IN_PROFILE!r} cannot be changed: name another profile"
-            )
+        if not all(labels):
+            raise BadRequest("a label is blank")
+        if request.profile == BUILT_IN_PROFILE:
+            raise BadRequest(f"{BUILT_IN_PROFILE!r} cannot be changed: name another profile")
         names = [name or f"image {at}" for at, name in enumerate(request.names or [""] * len(frames), 1)]
         added = [
             Example(protocol.image_id(data), label, name, len(data))
             for data, label, name in zip(frames, labels, names, strict=True)
         ]
-        with self._changing:
+        with self.changing:
             revision, kept = self._current(request.profile)
             kept = [] if request.replace else kept
             examples, duplicates = review.merge(kept, added)
-            originals = {example.id: data for example, data in zip(added, frames, strict=True)}
+            originals = {example.id: partial(frames.__getitem__, at) for at, example in enumerate(added)}
             reply = self._change(request.profile, revision, examples, request.dry_run, originals, progress)
         return reply | {"added": len(examples) - len(kept), "warnings": duplicates + reply["warnings"]}
 
     def remove(self, request: protocol.Remove) -> Reply:
-        with self._changing:
+        with self.changing:
             examples = self.examples(request.profile)
             doomed = {example.id for example in examples} if request.examples is None else set()
             for start in request.examples or ():
@@ -134,7 +136,7 @@ class Profiles:
             }
 
     def rollback(self, name: str) -> Reply:
-        with self._changing:
+        with self.changing:
             if not (revision := self._current(name)[0]):
                 raise UnknownProfile(f"there is no profile {name!r}")
             return self._change(name, revision, self._store.examples(name, revision - 1))
@@ -142,7 +144,7 @@ class Profiles:
     def features(
         self,
         examples: Sequence[Example],
-        originals: Mapping[str, Bytes] | None = None,
+        originals: Originals | None = None,
         progress: Progress | None = None,
     ) -> tuple[list[Enrolled], dict[str, bytes]]:
         """Each example's features, and in sealed form those that the store lacks."""
@@ -152,7 +154,7 @@ class Profiles:
 
         def extract(example: Example) -> Enrolled | EdgeDaemonError:
             try:
-                data = originals[example.id] if originals and example.id in originals else self.original(example)
+                data = originals[example.id]() if originals and example.id in originals else self.original(example)
                 return self._extractor.example(data)
             except (BadImage, TooLarge) as error:
                 return type(error)(f"{example.name}: {error}")
@@ -174,7 +176,7 @@ class Profiles:
 
     def original(self, example: Example) -> bytes:
         if protocol.image_id(data := self._store.original(example.id)) != example.id:
-            raise BadImage(f"its stored copy is damaged; remove the example {example.id[:12]}")
+            raise BadImage(f"its stored copy is damaged: enrol the file again, or remove the example {example.id[:12]}")
         return data
 
     def _current(self, name: str) -> tuple[int, list[Example]]:
@@ -187,55 +189,57 @@ class Profiles:
         revision: int,
         examples: list[Example],
         dry_run: bool = False,
-        originals: Mapping[str, Bytes] | None = None,
+        originals: Originals | None = None,
         progress: Progress | None = None,
     ) -> Reply:
-        head, fresh, reply = None, dict[str, bytes](), {"warnings": list[str]()}
+        heads, fresh, reply = None, dict[str, bytes](), {"warnings": list[str]()}
         if examples:
             features, fresh = self.features(examples, originals, progress)
-            head = self._fit(examples, features)
-            reply = review.report(examples, features, head)
-        changed = set(examples) != set(self._store.examples(name, revision))  # a repeat must not use up the rollback
-        if changed and not dry_run:
-            revision += 1
+            heads = learning.fit(self._engine, features, [example.label for example in examples])
+            reply = review.report(examples, features, heads)
+        if not dry_run:
+            changed = set(examples) != set(self._store.examples(name, revision))  # a repeat keeps the rollback
+            revision += 1 if changed else 0
             with self._store.transaction():
-                self._store.write_revision(name, revision, examples, originals or {})
-                if head:
-                    self._keep(name, revision, head, fresh)
-            self._use(name, revision, head)
+                self._store.write_originals((image_id, read()) for image_id, read in (originals or {}).items())
+                if changed:
+                    self._store.write_revision(name, revision, examples)
+                if heads:
+                    self._keep(name, revision, heads, fresh)
+            self._use(name, revision, heads)
             log.info("profile %r is at revision %d, with %d examples", name, revision, len(examples))
         return {"profile": name, "revision": revision, "labels": review.counts(examples), "dry_run": dry_run, **reply}
 
-    def _fit(self, examples: Sequence[Example], features: Sequence[Enrolled]) -> Head:
-        return self._engine.head(self._engine.fit(support_of(features, [example.label for example in examples])))
-
-    def _stored_head(self, name: str, revision: int, progress: Progress | None) -> Head | None:
+    def _stored_heads(self, name: str, revision: int, progress: Progress | None) -> Heads | None:
         key = self._head_key(revision)
         if data := sealed.opened(key, self._store.head(name, key)):
-            return self._engine.head(arrays.unpack(data))
+            packed = msgspec.msgpack.decode(data, type=dict[str, bytes])
+            return {expert: self._engine.experts[expert].head(arrays.unpack(each)) for expert, each in packed.items()}
         if not (examples := self._store.examples(name, revision)):
             return None
         log.info("rebuilding the profile %r from its %d originals", name, len(examples))
         features, fresh = self.features(examples, progress=progress)
-        head = self._fit(examples, features)
+        heads = learning.fit(self._engine, features, [example.label for example in examples])
         try:
             with self._store.transaction():
-                self._keep(name, revision, head, fresh)
+                self._keep(name, revision, heads, fresh)
         except StorageError as error:
             log.warning("the rebuilt profile %r is kept in memory only: %s", name, error)
-        return head
+        return heads
 
-    def _keep(self, name: str, revision: int, head: Head, features: Mapping[str, bytes]) -> None:
+    def _keep(self, name: str, revision: int, heads: Heads, features: Mapping[str, bytes]) -> None:
         key = self._head_key(revision)
-        self._store.write_derived(
-            name, key, sealed.seal(key, arrays.pack(head.arrays)), self._engine.fingerprint, features
-        )
+        packed = msgspec.msgpack.encode({expert: arrays.pack(head.arrays) for expert, head in heads.items()})
+        self._store.write_derived(name, key, sealed.seal(key, packed), self._engine.fingerprint, features)
 
     def _head_key(self, revision: int) -> str:
         return f"{self._engine.fingerprint}/{self._engine.head_setting}/{revision}"
 
-    def _profile(self, name: str, revision: int, head: Head | None) -> Profile | None:
-        return Profile(name, revision, head, head.thresholds(self._rate)) if head else None
+    def _profile(self, name: str, revision: int, heads: Heads | None) -> Profile | None:
+        return Profile(name, revision, Panel(heads, *self._rates)) if heads else None
 
-    def _use(self, name: str, revision: int, head: Head | None) -> None:
-        self._revisions[name], self._loaded[name] = revision, self._profile(name, revision, head)
+    def _use(self, name: str, revision: int, outcome: Heads | EdgeDaemonError | None) -> None:
+        loaded = outcome if isinstance(outcome, EdgeDaemonError) else self._profile(name, revision, outcome)
+        with self._swapping:
+            if revision >= self._revisions.get(name, 0):  # a slow rebuild must not undo a later change
+                self._loaded[name], self._revisions[name] = loaded, revision

@@ -1,17 +1,18 @@
 """What is right and wrong with a support set."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..engines.base import FACE, PICTURE
 from ..errors import BadRequest, TooLarge
 from ..heads.base import Head
 from ..labels import REAL
 from ..protocol import MAX_PROFILE_BYTES, MAX_PROFILE_EXAMPLES, Reply
 from ..store.profiles import Example
-from .extraction import Enrolled
-from .verdicts import REASONS
+from . import learning
+from .records import Enrolled
 
 _ENOUGH = 5
 
@@ -37,7 +38,7 @@ def counts(examples: Sequence[Example]) -> dict[str, int]:
     return dict(sorted(Counter(example.label for example in examples).items()))
 
 
-def report(examples: Sequence[Example], features: Sequence[Enrolled], head: Head) -> Reply:
+def report(examples: Sequence[Example], features: Sequence[Enrolled], heads: Mapping[str, Head]) -> Reply:
     """Cross-validated balanced accuracy, the examples that look mislabelled, and warnings."""
     warnings = [
         f"too few examples of {label!r}: {count}, where 10 are advised"
@@ -45,20 +46,22 @@ def report(examples: Sequence[Example], features: Sequence[Enrolled], head: Head
         if count < _ENOUGH
     ]
     for example, enrolled in zip(examples, features, strict=True):
-        if doubt := enrolled.views[0].evidence.doubt():
-            warnings.append(f"{example.name} is {REASONS[doubt]}, and teaches little")
+        if FACE not in enrolled.views and (doubt := enrolled.views[PICTURE][0].evidence.doubt()):
+            warnings.append(f"{example.name} is {doubt.words}, and teaches little")
 
-    fake, known = np.array([example.label != REAL for example in examples]), np.isfinite(head.held_out)
-    recalls = [((head.held_out[side] > 0) == fake[side]).mean() for side in (known & fake, known & ~fake) if side.any()]
-    suspects = [example for example, suspect in zip(examples, head.suspects(fake), strict=True) if suspect]
+    fake, logits = np.array([example.label != REAL for example in examples]), learning.held_out(heads, features)
+    doubted = np.zeros(len(examples), bool)
+    for name, head in heads.items():
+        if rows := learning.seen_by(name, features):
+            doubted[rows] |= head.suspects(fake[rows])
+    suspects = [examples[at] for at in np.flatnonzero(doubted & ((logits > 0) != fake)).tolist()]
     warnings += [
         f"{e.name} is labelled {e.label!r} but looks {'generated' if e.label == REAL else 'real'}: check it"
         for e in suspects
     ]
-    accuracy = float(np.mean(recalls)) if len(recalls) == len(set(fake)) else None
     return {
-        "head": head.kind,
-        "cv_accuracy": accuracy,
+        "head": heads[PICTURE].kind,
+        "cv_accuracy": learning.accuracy(logits, fake),
         "suspects": [example.id for example in suspects],
         "warnings": warnings,
     }

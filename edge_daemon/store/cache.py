@@ -1,29 +1,40 @@
 """Records of the images seen lately. Queries are served from memory; the disk copy only outlives a restart."""
 
 import logging
+import os
 import sqlite3
 import threading
 import time
 from collections import OrderedDict
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ..files import create
 from . import sealed
 
 log = logging.getLogger(__name__)
 
-_OVERHEAD = 330  # bytes that Python spends on an entry
+_OVERHEAD = 350  # bytes that Python spends on an entry
 _WRITE_DELAY = 60.0  # seconds for which changes gather, to spare an SD card
 _SWEEP = 3600.0
+_CLOCK_SLACK = 5.0
+
+
+class _Entry(NamedTuple):
+    born: float
+    uptime: float  # the monotonic clock's reading at that moment
+    record: bytes
 
 
 class Cache:
     """Least recently used out first, and everything out at its expiry. Losing it loses nothing but time."""
 
-    def __init__(self, max_bytes: int, lifetime: float, path: Path | None = None) -> None:
-        self._max_bytes, self._lifetime, self._path = max_bytes, lifetime, path
-        self._entries: OrderedDict[str, tuple[float, bytes]] = OrderedDict()
+    def __init__(self, max_bytes: int, lifetime: float, path: Path | None = None, bell: Path | None = None) -> None:
+        """Processes that share a state tell one another of a purge by changing the time of the file `bell`."""
+        self._max_bytes, self._lifetime, self._path, self._bell = max_bytes, lifetime, path, bell
+        self._heard = self._last_purge()
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._unwritten: set[str] = set()
         self._evicted: set[str] = set()
         self._lock, self._disk, self._closing = threading.Lock(), threading.Lock(), threading.Event()
@@ -36,17 +47,19 @@ class Cache:
         return len(self._entries)
 
     def get(self, key: str) -> bytes | None:
+        self._follow_purges()
         with self._lock:
             entry = self._entries.get(key)
-            if entry is None or time.time() - entry[0] > self._lifetime:
+            if entry is None or self._expired(entry):
                 return None
             self._entries.move_to_end(key)
-            return entry[1]
+            return entry.record
 
     def put(self, key: str, record: bytes) -> None:
+        self._follow_purges()
         with self._lock:
             self._drop(key)
-            self._entries[key] = (time.time(), record)
+            self._entries[key] = _Entry(time.time(), time.monotonic(), record)
             self.bytes += len(record) + _OVERHEAD
             if self._path:
                 self._unwritten.add(key)
@@ -55,19 +68,41 @@ class Cache:
 
     def purge(self) -> int:
         with self._disk:
-            with self._lock:
-                entries, self._entries, self.bytes = self._entries, OrderedDict(), 0
-                self._unwritten, self._evicted = set(), set()
+            if self._bell:
+                self._heard = self._last_purge() + 2 * 10**9  # a step that every file system keeps
+                os.utime(self._bell, ns=(self._heard, self._heard))
+            count = self._forget()
             self._discard_file()
-        return len(entries)
+        return count
 
     def close(self) -> None:
         self._closing.set()
         self._keeper.join()
 
+    def _forget(self) -> int:
+        with self._lock:
+            entries, self._entries, self.bytes = self._entries, OrderedDict(), 0
+            self._unwritten, self._evicted = set(), set()
+        return len(entries)
+
+    def _last_purge(self) -> int:
+        with suppress(OSError):
+            return self._bell.stat().st_mtime_ns if self._bell else 0
+        return 0
+
+    def _follow_purges(self) -> None:
+        if self._bell and (last := self._last_purge()) != self._heard:
+            self._heard = last
+            self._forget()
+
+    def _expired(self, entry: _Entry) -> bool:
+        """By either clock, since a Pi's date can jump. A record from the future has an age that nobody knows."""
+        by_date, by_uptime = time.time() - entry.born, time.monotonic() - entry.uptime
+        return by_date < -_CLOCK_SLACK or max(by_date, by_uptime) > self._lifetime
+
     def _drop(self, key: str) -> None:
         if entry := self._entries.pop(key, None):
-            self.bytes -= len(entry[1]) + _OVERHEAD
+            self.bytes -= len(entry.record) + _OVERHEAD
             if key in self._unwritten:
                 self._unwritten.remove(key)
             elif self._path:
@@ -77,9 +112,9 @@ class Cache:
         swept = time.monotonic()
         while not self._closing.wait(min(_WRITE_DELAY, self._lifetime)):
             if time.monotonic() - swept >= min(_SWEEP, self._lifetime):
-                swept, oldest = time.monotonic(), time.time() - self._lifetime
+                swept = time.monotonic()
                 with self._lock:
-                    for key in [key for key, (born, _) in dict.items(self._entries) if born < oldest]:
+                    for key in [key for key, entry in dict.items(self._entries) if self._expired(entry)]:
                         self._drop(key)
             self._write()
         self._write()
@@ -99,13 +134,10 @@ class Cache:
         try:
             with closing(self._connect(self._path)) as db:
                 for key, born, data in db.execute("SELECT key, born, data FROM records ORDER BY rowid DESC"):
-                    record = sealed.opened(key, data)
-                    if (
-                        record
-                        and time.time() - born < self._lifetime
-                        and self.bytes + len(record) + _OVERHEAD <= self._max_bytes
-                    ):
-                        self._entries[key] = (born, record)
+                    record = sealed.opened(key, data) or b""
+                    entry = _Entry(born, time.monotonic() - max(0, time.time() - born), record)
+                    if record and not self._expired(entry) and self.bytes + len(record) + _OVERHEAD <= self._max_bytes:
+                        self._entries[key] = entry
                         self._entries.move_to_end(key, last=False)
                         self.bytes += len(record) + _OVERHEAD
                     else:
@@ -116,6 +148,8 @@ class Cache:
 
     def _write(self) -> None:
         with self._disk:
+            self._follow_purges()
+            heard = self._heard
             with self._lock:
                 fresh = [(key, *self._entries[key]) for key in self._unwritten]
                 evicted, self._evicted, self._unwritten = self._evicted, set(), set()
@@ -124,8 +158,10 @@ class Cache:
             try:
                 with closing(self._connect(self._path)) as db, db:
                     db.executemany("DELETE FROM records WHERE key = ?", ((key,) for key in evicted))
-                    rows = ((key, born, sealed.seal(key, record)) for key, born, record in fresh)
+                    rows = ((key, born, sealed.seal(key, record)) for key, born, _, record in fresh)
                     db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", rows)
+                if self._last_purge() != heard:  # while they were being written
+                    self._discard_file()
             except (sqlite3.Error, OSError) as error:
                 log.warning("cannot write the feature cache, so its file is dropped (%s)", error)
                 self._discard_file()

@@ -8,7 +8,7 @@ import zmq
 import zmq.utils.z85
 
 from ..errors import BadRequest, StorageError
-from ..files import create
+from ..files import replacing
 
 FORMAT = 1
 
@@ -24,6 +24,10 @@ class Keys:
     def read(self) -> dict:
         try:
             keys = json.loads(self.path.read_bytes())
+            if keys["format"] > FORMAT:
+                raise StorageError(
+                    f"{self.path} has format {keys['format']}, and this edge-daemon reads up to {FORMAT}: upgrade it"
+                )
             return {
                 "format": FORMAT,
                 "public": keys["public"],
@@ -78,16 +82,8 @@ class Keys:
 
     def _write(self, keys: dict) -> None:
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        (partial := self.path.with_suffix(".partial")).unlink(missing_ok=True)
-        create(partial)
-        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_NOFOLLOW), "w") as file:
-            json.dump(keys, file, indent=1)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self.path)
-        folder = os.open(self.path.parent, os.O_RDONLY)
-        os.fsync(folder)  # a revocation must outlive a power cut
-        os.close(folder)
+        with replacing(self.path, state=True) as file:  # a revocation must outlive a power cut
+            file.write(json.dumps(keys, indent=1).encode())
 
 
 def _pair() -> tuple[str, str]:

@@ -19,6 +19,7 @@ class Lock:
 
     def __init__(self, path: Path, exclusive: bool) -> None:
         create(path)
+        self.exclusive = exclusive
         self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_NOFOLLOW), "r+b", buffering=0)
         try:
             fcntl.flock(self._file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)

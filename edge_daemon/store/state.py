@@ -20,7 +20,9 @@ class State:
         if lock and not settings.cache_on_disk:
             (folder / "cache.db").unlink(missing_ok=True)
         path = folder / "cache.db" if lock and settings.cache_on_disk else None
-        self.cache = Cache(int(settings.cache_mb * MB), settings.cache_hours * 3600, path)
+        bell = folder / "lock" if lock and not lock.exclusive else None
+        self.folder = folder if lock else None
+        self.cache = Cache(int(settings.cache_mb * MB), settings.cache_hours * 3600, path, bell)
 
     def close(self) -> None:
         self.cache.close()

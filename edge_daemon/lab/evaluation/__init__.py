@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...client.api import Progress
+from ...config import Settings
 from ...engines.base import Engine
 from ...errors import BadRequest
 from ...labels import REAL
 from . import figures
-from .episodes import Episode, Episodes
+from .episodes import Episode, Trials
 from .images import VIEWS, Extracted
 
 _SHORTCUT = 0.75
@@ -20,11 +21,11 @@ def evaluate(
     shots: Sequence[int],
     count: int,
     seed: int,
-    false_alarm_rate: float,
+    settings: Settings,
     progress: Progress,
 ) -> dict[str, Any]:
     """Everything that `edge-daemon evaluate` reports. docs/evaluate.md defines the figures."""
-    episodes = Episodes(images, engine, false_alarm_rate, seed)
+    episodes = Trials(images, engine, settings, seed)
     if REAL not in episodes.by_label or not episodes.generators:
         raise BadRequest("an evaluation needs usable images labelled 'real', and those of at least one generator")
     rows, notes, runs = [], [], dict[int, list[Episode]]()
@@ -59,7 +60,8 @@ def evaluate(
         "head": engine.head_setting or None,
         "seed": seed,
         "episodes": count,
-        "false_alarm_rate": false_alarm_rate,
+        "false_alarm_rate": settings.false_alarm_rate,
+        "miss_rate": settings.miss_rate,
         "labels": {label: len(numbers) for label, numbers in sorted(episodes.by_label.items())},
         "results": rows,
         "shots": most,
@@ -96,6 +98,7 @@ def tables(result: dict[str, Any]) -> dict[str, list[list[str]]]:
         "AUC": "auc",
         "AP": "ap",
         "false alarms": "false_alarms",
+        "missed": "missed",
         "sure": "sure",
         "sure wrong": "sure_wrong",
         "calibration error": "calibration_error",

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...config import Settings
 from ...engines.base import Engine
-from ...heads.base import Head
 from ...labels import REAL
-from ...service.profiles import support_of
-from ...service.verdicts import judge
+from ...service import learning
+from ...service.panel import Panel
 from .images import VIEWS, Extracted
 
 QUERIES = 200  # of one label in one episode, at most
@@ -45,9 +45,12 @@ def draw(groups: Sequence[str], numbers: Sequence[int], shots: int, rng: np.rand
     return None
 
 
-class Episodes:
-    def __init__(self, images: Sequence[Extracted], engine: Engine, false_alarm_rate: float, seed: int) -> None:
-        self.images, self._engine, self._rate, self._seed = images, engine, false_alarm_rate, seed
+class Trials:
+    """Draws episodes from an evaluation set."""
+
+    def __init__(self, images: Sequence[Extracted], engine: Engine, settings: Settings, seed: int) -> None:
+        self.images, self._engine, self._seed = images, engine, seed
+        self._rates = settings.false_alarm_rate, settings.miss_rate
         self._groups = [image.item.group for image in images]
         self.by_label: dict[str, list[int]] = defaultdict(list)
         for number, image in enumerate(images):
@@ -57,9 +60,10 @@ class Episodes:
     def detection(self, shots: int, count: int, cross: bool) -> Iterator[Episode]:
         """Enrol one generator beside the reals, then ask about the rest; with `cross`, about every generator."""
         if shots == 0:
-            if head := self._engine.built_in:
+            if heads := learning.built_in(self._engine):
+                panel = Panel(heads, *self._rates)
                 answers = {
-                    (view, label): self._ask(head, numbers, view)
+                    (view, label): self._ask(panel, numbers, view)
                     for label, numbers in self.by_label.items()
                     for view in VIEWS
                 }
@@ -69,13 +73,13 @@ class Episodes:
             for episode in range(count):
                 rng = np.random.default_rng([self._seed, shots, number, episode])
                 if enrolled := self._enrol([REAL, generator], shots, rng):
-                    head, queries = enrolled
+                    panel, queries = enrolled
                     asked = [(view, label) for view in VIEWS for label in (REAL, generator)]
                     asked += [("found", label) for label in self.generators if cross and label != generator]
                     yield Episode(
                         generator,
                         {
-                            (view, label): self._ask(head, queries[label], view)
+                            (view, label): self._ask(panel, queries[label], view)
                             for view, label in asked
                             if queries[label]
                         },
@@ -89,15 +93,16 @@ class Episodes:
         confusion = np.zeros((len(names), len(names)))
         for episode in range(count if len(names) > 1 else 0):
             if enrolled := self._enrol([REAL, *names], shots, np.random.default_rng([self._seed, episode])):
-                head, queries = enrolled
+                panel, queries = enrolled
                 for row, name in enumerate(names):
                     for number in queries[name]:
-                        confusion[row, head.score(self.images[number].view("found").vector).shares.argmax()] += 1
+                        shares = panel.judge(self.images[number].found).generators
+                        confusion[row, np.argmax([shares.get(each, 0) for each in names])] += 1
         return names, confusion
 
     def _enrol(
         self, labels: list[str], shots: int, rng: np.random.Generator
-    ) -> tuple[Head, dict[str, list[int]]] | None:
+    ) -> tuple[Panel, dict[str, list[int]]] | None:
         drawn = [draw(self._groups, self.by_label[label], shots, rng) for label in labels]
         support = [number for numbers in drawn for number in numbers or ()]
         used = {self._groups[number] for number in support}
@@ -110,16 +115,10 @@ class Episodes:
         if not all(drawn) or not all(queries[label] for label in labels[:2]):
             return None
         chosen = [self.images[number] for number in support]
-        arrays = self._engine.fit(
-            support_of([image.enrolled for image in chosen], [image.item.label for image in chosen])
-        )
-        return self._engine.head(arrays), queries
+        heads = learning.fit(self._engine, [image.enrolled for image in chosen], [image.item.label for image in chosen])
+        return Panel(heads, *self._rates), queries
 
-    def _ask(self, head: Head, numbers: list[int], view: str) -> Answers:
-        thresholds = head.thresholds(self._rate)
-        replies = [judge(self.images[number].view(view), head, thresholds) for number in numbers]
-        return Answers(
-            np.array(numbers),
-            np.array([reply["p_fake"] for reply in replies]),
-            np.array([reply["verdict"] for reply in replies]),
-        )
+    def _ask(self, panel: Panel, numbers: list[int], view: str) -> Answers:
+        replies = [panel.judge(self.images[number].view(view)) for number in numbers]
+        p_fake, verdicts = zip(*((reply.p_fake, str(reply.verdict)) for reply in replies), strict=True)
+        return Answers(np.array(numbers), np.array(p_fake), np.array(verdicts))

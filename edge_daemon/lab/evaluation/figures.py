@@ -45,6 +45,7 @@ def summary(episodes: Sequence[Episode], view: str, images: Sequence[Extracted])
         "auc": float(np.mean([roc_auc_score(y, p) for y, p, _ in each])),
         "ap": float(np.mean([average_precision_score(y, p, sample_weight=w) for y, p, w in each])),
         "false_alarms": float(2 * weights @ (~truth & (verdicts == "fake"))),
+        "missed": float(2 * weights @ (truth & (verdicts == "real"))),
         "sure": float(weights @ sure),
         "sure_wrong": float(weights @ (sure & ~right) / max(weights @ sure, 1e-12)),
         "calibration_error": float(np.abs(said - was).sum()),

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from ...engines.base import Engine
+from ...engines.base import PICTURE, Engine
 from ...features import views
 from ...imaging import decode, degrade
 from ...labels import REAL
@@ -95,7 +95,9 @@ def _curves(rows: list[dict[str, Any]], key: str, x: str, y: str) -> Figure:
 
 def _map(by_label: dict[str, list[Extracted]], engine: Engine) -> Figure:
     shown = [images[: _MAPPED // len(by_label) + 1] for images in by_label.values()]
-    vectors = engine.nearness(np.array([image.view("found").vector for images in shown for image in images]))
+    vectors = engine.experts[PICTURE].nearness(
+        np.array([image.found.picture.vector for images in shown for image in images])
+    )
     points = TSNE(
         perplexity=min(30, (len(vectors) - 1) / 3), metric="cosine", init="random", random_state=0
     ).fit_transform(vectors)
@@ -127,7 +129,7 @@ def _spectra(by_label: dict[str, list[Extracted]]) -> Figure:
         power = np.zeros((_SPECTRUM, _SPECTRUM))
         for image in images[:_AVERAGED]:
             crop = views.centre(
-                views.at_least(decode.pixels(image.item.path.read_bytes(), 500), _SPECTRUM + 2), _SPECTRUM + 2
+                views.at_least(decode.pixels(image.item.path.read_bytes()), _SPECTRUM + 2), _SPECTRUM + 2
             )
             residual = views.residuals(np.ascontiguousarray(crop[None]))[0, ..., 0] - 64.0
             power += np.abs(np.fft.fft2(residual - residual.mean())) ** 2
@@ -145,5 +147,5 @@ def _png(figure: Figure) -> str:
 
 
 def _thumbnail(path: Path) -> str:
-    jpeg = degrade.encode(views.square(decode.pixels(path.read_bytes(), 500), 200), "JPEG", quality=85)
+    jpeg = degrade.encode(views.square(decode.pixels(path.read_bytes()), 200), "JPEG", quality=85)
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()

@@ -48,9 +48,7 @@ def support(fresh: Iterator[bytes], other: Iterator[bytes], shots: int = 10) -> 
 def run(settings: Settings, count: int, large: bool, progress: Progress) -> dict[str, Any]:
     cases = {name: case for name, case in CASES.items() if large or "MP" not in name}
     stages: dict[str, list[float]] = defaultdict(list)
-    extractor = Extractor(
-        engines.load(settings), settings.max_megapixels, lambda stage, seconds: stages[stage].append(1000 * seconds)
-    )
+    extractor = Extractor(engines.load(settings), settings, lambda stage, seconds: stages[stage].append(1000 * seconds))
     small = variants(photo("JPEG", 256, 256), 10**9)
     examples, rows = support(small, variants(photo("JPEG", 256, 240))), {}
     chosen = {name: getattr(settings, name) for name in ("engine", "model", "head", "hub", "workers")}

@@ -11,17 +11,20 @@ from torch import nn
 from tqdm import tqdm
 
 from ...config import Settings
-from ...engines import arrays, bundles, decoupled, hub
+from ...engines import arrays, bundles, hub
+from ...engines.decoupled import engine as decoupled
 from ...errors import BadRequest
-from ...features import faces, graphs, views
+from ...features import graphs, haar, views
 from ...labels import REAL, Item
 from .loop import Run, fit, prototypical_loss
-from .samples import picture
+from .store import picture
 
 _SHOTS, _QUERIES, _PATIENCE, _VALIDATION_EPISODES = 10, 15, 50, 20
 
 
-class ResidualNorm(nn.Module):
+class Learner(nn.Module):
+    """`decoupled.ResidualNorm` in torch."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.w, self.alpha, self.norm = (
@@ -46,7 +49,7 @@ def reservoirs(items: Sequence[Item], settings: Settings) -> tuple[np.ndarray, d
     ranges = graphs.measure_ranges(weights, decoupled.resnet18, typical)
     reservoir = decoupled.Reservoir(weights, ranges)
     pictures = map(picture, tqdm(items, "features", unit="image", disable=None))
-    return np.array([reservoir(rgb, faces.find(rgb)) for rgb in pictures]), ranges
+    return np.array([reservoir(rgb, haar.find(rgb)) for rgb in pictures]), ranges
 
 
 def meta_train(
@@ -54,7 +57,7 @@ def meta_train(
 ) -> dict[str, np.ndarray]:
     """2-way episodes of one generated source and a real one near it, stopped early on a held-out generator."""
     mean, deviation = x.mean(0), np.where(x.std(0) > 1e-6, x.std(0), 1)  # the padding has no variance
-    z = torch.from_numpy(decoupled.Adapter({"mean": mean, "deviation": deviation}).standardise(x)).to(run.device)
+    z = torch.from_numpy(decoupled.ResidualNorm({"mean": mean, "deviation": deviation}).standardise(x)).to(run.device)
     members = {
         source: np.flatnonzero([(item.source, item.label) == source for item in items])
         for source in {(i.source, i.label) for i in items}
@@ -84,7 +87,7 @@ def meta_train(
         return prototypical_loss(embeddings[:, :, :_SHOTS], embeddings[:, :, _SHOTS:])
 
     torch.manual_seed(run.seed)
-    model, rng = ResidualNorm(x.shape[1]).to(run.device), np.random.default_rng(run.seed)
+    model, rng = Learner(x.shape[1]).to(run.device), np.random.default_rng(run.seed)
     checks, history, best = np.stack([episode(held, rng) for _ in range(_VALIDATION_EPISODES)]), list[float](), {}
 
     def stalled() -> bool:

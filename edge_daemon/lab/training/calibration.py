@@ -1,161 +1,223 @@
-"""Calibrating the edge engine on images that shaped none of its weights."""
+"""Calibrating a composed engine on images that shaped none of its weights."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
+from ... import verdicts
+from ...engines.base import FACE, PICTURE
 from ...heads import bayes
-from ...heads.base import Support
-from ...labels import REAL
-from ..evaluation.episodes import draw
+from ...heads.base import bound
+from ...labels import ALTERED, FAKE, REAL
+from ...verdicts import Kind
+from .cases import Cases
+from .histories import ASKED
 from .projection import Arrays
 
 RATES = np.array([0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
-_FLOOR = 2.5  # enrolment may lower an image's zero-shot logit by this much, and no more: that would be forgetting
-_CLEAR, _ENROLLED_CLEAR = -1.3, -1.5  # logits below which the verdict is real
-_SHOTS, _EPISODES = 10, 4
+_FLOOR = 2.5
+_ENOUGH = 60  # rows of a kind, below which it takes the limits of all kinds together
+_EPISODES = 2
 _NAMED = 0.9  # share of a generator's images that should be near enough to be named
+
+Heads: TypeAlias = Mapping[str, Arrays]  # by expert
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    vectors: np.ndarray  # (images, views, width): as found, the enrolment's copies, retouched, after a usual history
-    labels: np.ndarray
-    sources: np.ndarray
-    groups: np.ndarray
+class Rehearsal:
+    """Heads that never saw these cases."""
 
-    @property
-    def fake(self) -> np.ndarray:
-        return self.labels != REAL
-
-    @property
-    def asked(self) -> np.ndarray:
-        return self.vectors[:, [0, -1]]
-
-    def episodes(self, shots: int, count: int, seed: int) -> Iterator[tuple[Support, np.ndarray, np.ndarray]]:
-        """Each generated source beside the two reals most like it: (support, their other images, the rest)."""
-        rng, groups = np.random.default_rng(seed), self.groups.tolist()
-        members = {source: np.flatnonzero(self.sources == source) for source in np.unique(self.sources)}
-        looks = {source: self.vectors[rows, -1, bayes.METRIC :].mean(0) for source, rows in members.items()}
-        for source in np.unique(self.sources[self.fake]):
-            reals = sorted(
-                np.unique(self.sources[~self.fake]), key=lambda real: float(np.linalg.norm(looks[real] - looks[source]))
-            )
-            for real in reals[:2] * count:
-                drawn = [
-                    draw(groups, members[each].tolist(), min(shots, len(members[each]) // 2), rng)
-                    for each in (real, source)
-                ]
-                if drawn[0] and drawn[1]:
-                    rows, own = drawn[0] + drawn[1], np.isin(self.sources, [real, source])
-                    unused = ~np.isin(self.groups, self.groups[rows])
-                    if len(set(self.fake[own & unused])) == 2:
-                        yield Support(self.vectors[rows, :-2], self.labels[rows].tolist()), own & unused, ~own & unused
+    cases: Cases
+    heads: Heads
 
 
-def zero_shot_line(held: HeldOut) -> np.ndarray:
-    """The slope and offset that make a logit of the adapter's raw score."""
-    scores = held.asked[..., bayes.LOGIT].reshape(-1, 1)
-    model = LogisticRegression(C=10, class_weight="balanced").fit(scores, held.fake.repeat(2))
-    return np.array([max(model.coef_[0, 0], 0.01), model.intercept_[0]], np.float32)
+def built_in(vectors: np.ndarray, labels: np.ndarray, untouched: np.ndarray, art: np.ndarray) -> Arrays:
+    """The zero-shot head over vectors of training images, before it is calibrated."""
+    known = Counter(labels[labels != REAL].tolist())
+    names = sorted(name for name, count in known.items() if name != FAKE and count >= 20) or sorted(known)
+    means = [vectors[labels == name, bayes.METRIC :].mean(0) for name in names]
+    # The average of a few generators is too near each of them.
+    head = {"centre": np.mean(means, 0) if len(names) >= 4 else vectors[:, bayes.METRIC :].mean(0)}
+    each = bayes.signature(vectors, head)
+    members = [[(labels == name) * (side + 0.01) for name in names] for side in (untouched, ~untouched)]
+    signatures = np.array(members, np.float32) @ each
+    head["signatures"] = signatures / np.linalg.norm(signatures, axis=-1, keepdims=True)
 
+    head["art"], head["art_bias"], real = np.zeros(vectors.shape[1], np.float32), np.array(1.0), labels == REAL
+    if min(art.sum(), (real & ~art).sum()) >= _ENOUGH:
+        probe = LogisticRegression(C=0.1, class_weight={0: 1, 1: 3}).fit(vectors[real, bayes.METRIC :], art[real])
+        head["art"][bayes.METRIC :], head["art_bias"] = probe.coef_[0], -probe.intercept_[0]
 
-def built_in(vectors: np.ndarray, labels: Sequence[str]) -> Arrays:
-    """The zero-shot head over the training images' vectors, before it is calibrated."""
-    support, weights = Support(vectors, labels), np.zeros(vectors.shape[-1], np.float32)
-    weights[bayes.LOGIT] = 1
-    members, metric = support.members(support.generators), vectors[..., bayes.METRIC :]
-    if len(members) < 4:  # the average of a few generators is too near each of them
-        centre = metric.mean((0, 1))
-    else:
-        centre = (members / members.sum(1, keepdims=True)).mean(0, np.float32) @ metric.mean(1)
-    numbers = {
-        "bias": 0,
-        "floor": 0,
-        "slope": 1,
-        "clear": _CLEAR,
-        "strangest": np.inf,
-        "sharpness": 10,
-        "enrolled_floor": _FLOOR,
-        "enrolled_slope": 1,
-        "enrolled_clear": _ENROLLED_CLEAR,
-        "enrolled_likeness": 0,
-        "enrolled_alarms": 0,
-    }
-    head = {
-        "kind": np.array("bayes"),
-        "generators": np.array(support.generators),
-        "held_out": np.empty(0),
-        "weights": weights,
-        "centre": centre,
-        **{name: np.array(value, float) for name, value in numbers.items()},
-    }
-    return head | {"signatures": bayes.signatures(support, head)}
+    plain = {"slope": 1, "vote": (1, 0), "alarms": (RATES, [bound(rate) for rate in RATES])}
+    plain["misses"] = RATES, [-bound(rate) for rate in RATES]
+    numbers = {**plain, **{f"enrolled_{name}": value for name, value in plain.items()}, "validation": np.zeros((2, 3))}
+    numbers |= {"bias": 0, "floor": 0, "enrolled_floor": _FLOOR, "strangest": np.inf, "sharpness": 10}
+    numbers |= {"enrolled_likeness": 0, "least_likeness": np.zeros(len(names)), "held_out": ()}
+    head |= {name: np.array(value, float) for name, value in numbers.items()}
+    weights = np.eye(1, vectors.shape[1], bayes.LOGIT, np.float32)[0]
+    return head | {"kind": np.array("bayes"), "generators": np.array(names), "weights": weights}
 
 
 def logits(head: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray:
-    scorer = bayes.Bayes(head)
-    return np.array([scorer.logit(vector) for vector in vectors.reshape(-1, vectors.shape[-1])]).reshape(
-        vectors.shape[:-1]
-    )
+    """`Bayes.logit` of many rows."""
+    return head["slope"] * np.maximum(vectors @ head["weights"] + head["bias"], vectors[:, bayes.LOGIT] - head["floor"])
 
 
-def constants(held: HeldOut, head: Arrays, seed: int) -> Arrays:
-    """What a head needs besides its weights: slopes, thresholds, and the bounds of the familiar."""
-    own, truth, weights, reals, likeness = [], [], [], [], []
-    for support, queries, others in held.episodes(_SHOTS, _EPISODES, seed):
-        fitted = bayes.fit(support, head, validate=False)
-        scores, fake = logits(fitted, held.asked[queries]), held.fake[queries]
-        own.append(scores.ravel())
-        truth.append(fake.repeat(2))
-        weights.append(1 / np.where(fake, fake.sum(), (~fake).sum()).repeat(2))
-        # Half the false alarms that matter come from the enrolled camera, and half from others.
-        strangers = np.random.default_rng(len(own)).permutation(np.flatnonzero(others & ~held.fake))[: (~fake).sum()]
-        reals += [scores[~fake].ravel(), logits(fitted, held.asked[strangers]).ravel()]
-        likeness.append(_likeness(fitted, held.asked[queries & held.fake]).ravel())
-    model = LogisticRegression(C=10, fit_intercept=False).fit(
-        np.concatenate(own)[:, None], np.concatenate(truth), np.concatenate(weights)
-    )
-    slope = max(float(model.coef_[0, 0]), 0.1)
+class Asked:
+    """The rehearsals' questions, side by side."""
 
-    known = held.fake & np.isin(held.labels, head["generators"])
-    alike = _likeness(head, held.asked[known]).reshape(-1, len(head["generators"]))
-    right = np.searchsorted(head["generators"], held.labels[known]).repeat(2)
+    def __init__(self, rehearsals: Sequence[Rehearsal]) -> None:
+        cases = [each.cases for each in rehearsals]
+        kept = np.concatenate([np.isin(each.views, ASKED) for each in cases])
+        self.labels, self.sources = (np.concatenate([c.column(f) for c in cases])[kept] for f in ("label", "source"))
+        self.views, self.foreign = (np.concatenate([getattr(c, f) for c in cases])[kept] for f in ("views", "foreign"))
+        self.fake, self.altered = self.labels != REAL, np.isin(self.labels, ALTERED)
+        self.scenes = [scene for scene, keep in zip((s for c in cases for s in c.scenes), kept, strict=True) if keep]
+        self.vectors = {name: np.vstack([c.vectors[name] for c in cases])[kept] for name in cases[0].vectors}
+        drawn = [r.cases.vectors[PICTURE] @ r.heads[PICTURE]["art"] > r.heads[PICTURE]["art_bias"] for r in rehearsals]
+        self.drawn, sizes = np.concatenate(drawn)[kept], Counter(self.sources.tolist())
+        self.portrait = np.array([scene.share >= verdicts.PORTRAIT for scene in self.scenes]) & (FACE in self.vectors)
+        # A collection that was never seen stands for what users will bring, so it counts for more.
+        self.weights = np.array([sizes[source] ** -0.75 for source in self.sources]) * np.where(self.foreign, 3, 1)
+
+    def rows(self, expert: str) -> np.ndarray:
+        """Those that the expert sees, and is meant to get right."""
+        return np.isfinite(self.vectors[expert][:, 0]) if expert == FACE else ~self.altered
+
+    def kinds(self, expert: str) -> np.ndarray:
+        seen = (scene.face_evidence or scene.evidence if expert == FACE else scene.evidence for scene in self.scenes)
+        own = [
+            each.kind(expert == FACE, expert == PICTURE and portrait)
+            for each, portrait in zip(seen, self.portrait, strict=True)
+        ]
+        return np.where(self.drawn, Kind.ART, np.where(self.views == "video", Kind.VIDEO, own))
+
+
+def _even(weights: np.ndarray, fake: np.ndarray) -> np.ndarray:
+    return weights / np.where(fake, weights[fake].sum(), weights[~fake].sum()) * len(fake) / 2
+
+
+def _fitted(x: np.ndarray, fake: np.ndarray, weights: np.ndarray, offset: bool = False) -> np.ndarray | None:
+    """A logistic regression's weights, none of them negative, and then any offset. None if a class has too few rows."""
+    if min(fake.sum(), (~fake).sum()) < 5:
+        return None
+    model = LogisticRegression(C=10, fit_intercept=offset).fit(x, fake, _even(weights, fake))
+    return np.array([*model.coef_[0].clip(0.01), *(model.intercept_ if offset else ())], np.float32)
+
+
+def line(asked: Asked, expert: str) -> np.ndarray:
+    """The slope and offset that make a logit of an adapter's raw score."""
+    rows = asked.rows(expert)
+    found = _fitted(asked.vectors[expert][rows, :1], asked.fake[rows], asked.weights[rows], offset=True)
+    return np.array([1, 0], np.float32) if found is None else found
+
+
+def _table(scores: np.ndarray, weights: np.ndarray, kinds: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The rates, and for each kind the scores at its row of `levels`."""
+    rows = [kinds == kind if (kinds == kind).sum() >= _ENOUGH else slice(None) for kind in Kind]
+    quantiles = [
+        np.quantile(scores[own], level, weights=weights[own], method="inverted_cdf")
+        for own, level in zip(rows, levels, strict=True)
+    ]
+    return np.stack([RATES, *quantiles])
+
+
+def zero_shot(asked: Asked) -> dict[str, Arrays]:
+    """Each built-in head's constants. The rehearsals' logits are calibrated already."""
+    scores = {name: vectors[:, bayes.LOGIT].astype(float) for name, vectors in asked.vectors.items()}
+    found = {name: Arrays() for name in scores}
+    if FACE in scores:
+        pairs, rows = np.column_stack([scores[PICTURE], scores[FACE]]), asked.portrait & ~asked.altered
+        if (vote := _fitted(pairs[rows], asked.fake[rows], asked.weights[rows])) is not None:
+            found[PICTURE]["vote"], scores[PICTURE] = vote, np.where(asked.portrait, pairs @ vote, scores[PICTURE])
+    for name, own in scores.items():
+        reals, fakes, kinds = asked.rows(name) & ~asked.fake, asked.rows(name) & asked.fake, asked.kinds(name)
+        if name == PICTURE and (fakes & asked.foreign).sum() >= _ENOUGH:
+            fakes &= asked.foreign  # `real` is a promise about generators that the model has not seen
+        # Where both experts can raise an alarm, each has half of the rate.
+        shares = np.array([[0.5 if name == FACE or kind is Kind.PORTRAIT else 1] for kind in Kind])
+        if reals.any() and fakes.any():
+            found[name]["alarms"] = _table(own[reals], asked.weights[reals], kinds[reals], 1 - shares * RATES)
+            found[name]["misses"] = _table(
+                own[fakes], asked.weights[fakes], kinds[fakes], np.tile(RATES, (len(Kind), 1))
+            )
+            found[name]["strangest"] = 1.1 * np.quantile(asked.vectors[name][reals | fakes, bayes.STRANGENESS], 0.99)
+    return found
+
+
+def naming(rehearsal: Rehearsal, expert: str) -> dict[str, float]:
+    """How sharply likeness picks a built-in generator, and how like one an image must be to get its name."""
+    head, vectors, labels = rehearsal.heads[expert], rehearsal.cases.vectors[expert], rehearsal.cases.column("label")
+    if not (known := np.isin(labels, head["generators"]) & np.isfinite(vectors[:, 0])).any():
+        return {"sharpness": 10, "least_likeness": 0}
+    alike, right = _likeness(head, vectors[known]), np.searchsorted(head["generators"], labels[known])
     candidates = np.geomspace(3, 60, 40)
     losses = [np.mean(np.log(np.exp(c * alike).sum(1)) - c * alike[np.arange(len(right)), right]) for c in candidates]
-    conditions = held.vectors[~held.fake][:, [0, -2, -1], bayes.LOGIT]  # a rate must hold for the worst of them
-    return {
-        "alarms": np.stack([RATES, np.quantile(conditions, 1 - RATES, 0).max(1)]),
-        "enrolled_alarms": np.stack([RATES, slope * np.quantile(np.concatenate(reals), 1 - RATES)]),
-        "enrolled_slope": np.array(slope),
-        "enrolled_likeness": np.quantile(np.concatenate(likeness), 1 - _NAMED),
-        "built_in_likeness": np.quantile(alike.max(1), 0.25),  # with so many generators, one is always fairly near
-        "sharpness": candidates[np.argmin(losses)],
-        "strangest": 1.1 * np.quantile(held.asked[..., bayes.STRANGENESS], 0.99),
-    }
+    least = np.quantile(
+        alike.max(1), 0.05 if expert == FACE else 0.25
+    )  # among many generators one is always fairly near
+    return {"sharpness": float(candidates[np.argmin(losses)]), "least_likeness": float(least)}
 
 
 def _likeness(head: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray:
-    return np.einsum("...w,vgw->...vg", bayes.signature(vectors, head), head["signatures"]).max(-2)
+    return np.einsum("iw,vgw->ivg", bayes.signature(vectors, head), head["signatures"]).max(1)
 
 
-def figures(held: HeldOut, head: Arrays, seed: int) -> dict[str, float]:
-    """Balanced accuracy on the held-out images, in percent, as found and after a random history."""
+def enrolled(rehearsals: Sequence[Rehearsal], seed: int) -> dict[str, Arrays]:
+    """The heads' constants once examples are enrolled, from trial enrolments."""
+    names, tables, likeness = list(rehearsals[0].cases.vectors), [], {PICTURE: [], FACE: []}  # type: ignore[var-annotated]
+    for rehearsal in rehearsals:
+        cases, labels = rehearsal.cases, rehearsal.cases.column("label")
+        portrait, fake = np.array([scene.share >= verdicts.PORTRAIT for scene in cases.scenes]), labels != REAL
+        for supports, own, others in cases.episodes(_EPISODES, seed):
+            strangers = np.random.default_rng(len(tables)).permutation(np.flatnonzero(others & ~fake))[:100]
+            rows, scores = np.concatenate([np.flatnonzero(own), strangers]), []
+            for name in names:
+                head = bayes.fit(supports[name], rehearsal.heads[name], False) if name in supports else None
+                scores.append(logits(head or rehearsal.heads[name], cases.vectors[name][rows]))
+                if head and supports[name].generators:
+                    likeness[name] += _likeness(head, cases.vectors[name][own & fake]).ravel().tolist()
+            weights = 1 / np.where(fake[rows], (own & fake).sum(), (own & ~fake).sum())
+            altered = np.isin(labels[own], ALTERED).any().repeat(len(rows))
+            tables.append(np.column_stack([fake[rows], own[rows], portrait[rows], altered, weights, *scores]))
+    found = {name: Arrays() for name in names}
+    if not tables:
+        return found
+    table = np.vstack(tables)
+    (fake, own, portrait, altered), weights, pairs = table[:, :4].T > 0, table[:, 4], table[:, 5:]
+    for at, name in enumerate(names):
+        rows = own & np.isfinite(pairs[:, at]) & (~altered | (name == FACE))
+        if (slope := _fitted(pairs[rows, at : at + 1], fake[rows], weights[rows])) is not None:
+            found[name]["enrolled_slope"] = np.array(max(slope[0], 0.1))
+            pairs[:, at] *= found[name]["enrolled_slope"]
+        if np.isfinite(likeness[name]).any():
+            found[name]["enrolled_likeness"] = np.nanquantile(likeness[name], 1 - _NAMED)
+    rows = own & portrait & ~altered
+    if FACE in names and (vote := _fitted(pairs[rows], fake[rows], weights[rows])) is not None:
+        found[PICTURE]["enrolled_vote"], pairs[:, 0] = vote, np.where(portrait, pairs @ vote, pairs[:, 0])
+    for at, name in enumerate(names):  # the limits of the enrolled camera's own images come from its examples
+        if (rows := ~own & np.isfinite(pairs[:, at])).sum() >= _ENOUGH:
+            found[name]["enrolled_alarms"] = np.stack([RATES, np.quantile(pairs[rows, at], 1 - RATES)])
+    return found
 
-    def accuracy(scores: np.ndarray, fake: np.ndarray) -> np.ndarray:
-        return 50 * ((scores[fake] > 0).mean(0) + (scores[~fake] <= 0).mean(0))
 
-    zero = accuracy(held.asked[..., bayes.LOGIT], held.fake)
-    ten = np.mean(
-        [
-            accuracy(logits(bayes.fit(s, head, False), held.asked[q]), held.fake[q])
-            for s, q, _ in held.episodes(_SHOTS, _EPISODES, seed)
-        ],
-        0,
-    )
+def figures(asked: Asked, constants: Heads) -> dict[str, float]:
+    """AUC in percent with nothing enrolled: of each view of whole pictures, and of swapped faces."""
+    scores = asked.vectors[PICTURE][:, bayes.LOGIT]
+    if FACE in asked.vectors:
+        face, vote = asked.vectors[FACE][:, bayes.LOGIT], constants[PICTURE].get("vote", np.array([1, 0]))
+        scores = np.fmax(
+            np.where(asked.portrait, vote[0] * scores + vote[1] * face, scores), face - verdicts.FACE_PRIOR
+        )
+    sets = {view: (asked.views == view) & ~asked.altered for view in ASKED}
+    sets |= {"unseen": asked.foreign & ~asked.altered, "swaps": asked.portrait & (asked.altered | ~asked.fake)}
     return {
-        name: round(float(value), 1)
-        for name, value in zip(("zero_found", "zero_degraded", "found", "degraded"), (*zero, *ten), strict=True)
+        name: round(100 * float(roc_auc_score(asked.fake[rows], scores[rows], sample_weight=asked.weights[rows])), 1)
+        for name, rows in sets.items()
+        if len(set(asked.fake[rows])) == 2
     }

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from ...errors import ModelError
-from ...features import graphs
+from ...features import architectures, graphs
 
 _STORAGES = {"FloatStorage": "<f4", "HalfStorage": "<f2", "DoubleStorage": "<f8", "LongStorage": "<i8"}
 _MAX_TENSOR_BYTES = 2**28
@@ -77,7 +77,7 @@ def fsd_to_onnx(file: Path) -> bytes:
     """timm's `resnet50(num_classes=1024)` on pixels from 0 to 1, scored on its raw output."""
     try:
         graph = graphs.Graph(state_dict(file))
-        output = graphs.embedding(graph, 224)
+        output = [architectures.fsd(graph, graph.unit_input(), 224)]
     except OSError:
         raise
     except Exception as error:  # a foreign pickle can fail in any way

@@ -9,7 +9,10 @@ import torch
 from PIL import Image
 from tqdm import tqdm
 
+from ...files import replacing
 from ...imaging import decode
+from ...labels import Item
+from . import store
 
 DECODERS = {"sd-vae": "stabilityai/sd-vae-ft-mse", "sdxl-vae": "stabilityai/sdxl-vae"}
 SIDE = 128
@@ -57,11 +60,11 @@ def make_twins(name: str, reals: Sequence[tuple[str, Path]], folder: Path, seed:
         crop = np.asarray(
             image.crop((left, top, left + side, top + side)).resize((SIDE, SIDE), Image.Resampling.LANCZOS)
         )
-        Image.fromarray(np.hstack([crop, decoder(crop)])).save(folder / "partial", "PNG")
-        (folder / "partial").replace(folder / f"{key}.png")
+        with replacing(folder / f"{key}.png") as file:
+            Image.fromarray(np.hstack([crop, decoder(crop)])).save(file, "PNG")
 
 
-def make_all(reals: Sequence[tuple[str, Path]], count: int, folder: Path, seed: int, device: str) -> None:
+def make_all(reals: Sequence[Item], count: int, folder: Path, seed: int, device: str) -> None:
     for number, name in enumerate(DECODERS):
-        random.Random(seed + number).shuffle(shuffled := list(reals))
+        random.Random(seed + number).shuffle(shuffled := [(store.identity([item]), item.path) for item in reals])
         make_twins(name, shuffled[:count], folder / name, seed + number, device)

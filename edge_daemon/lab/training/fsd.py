@@ -1,6 +1,7 @@
 """`edge-daemon train fsd`: FSD's episodic training, its export, and its metadata vectors."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -8,25 +9,28 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 from tqdm import tqdm
 
 from ...config import Settings
 from ...engines import arrays, bundles, hub
-from ...engines import fsd as engine
-from ...features import faces, graphs
-from ...features.layout import CENTRE_FROM, SCENE_SIDE
+from ...engines.composed import shipped_finder
+from ...engines.fsd import engine
+from ...features import architectures, graphs
+from ...features.layout import SCENE_SIDE
+from ...features.network import Network
 from ...heads import prototypes
 from ...heads.base import Support, slope
-from ...labels import REAL, Item
-from . import embedding, export
+from ...labels import ALTERED, REAL, Item
+from ..cache import FeatureCache
+from . import embedding, histories, networks, store
 from . import samples as sampling
 from .episodes import Episodes, kind
 from .loop import Run, fit
-from .networks import ResNet, normalise, pretrained
+from .samples import Split
 
 METADATA_IMAGES = 1024
-_FROZEN_VIEWS = 4  # of an image, while the trunk is frozen
+_FROZEN_VIEWS = 3  # of an image, while the trunk is frozen
+_MOST, _HIDDEN = 500, 256  # the board's images of one source, and its members' hidden units
 
 
 @dataclass(frozen=True)
@@ -38,81 +42,93 @@ class Recipe:
     rate_step: int
 
 
-class Paper(ResNet):
-    """timm's `resnet50(num_classes=1024)`."""
-
-    side, view, stock = 224, "crop", hub.RESNET50
-
-    def __init__(self) -> None:
-        super().__init__((3, 4, 6, 3), bottleneck=True)
-        self.fc = nn.Linear(self.outputs, 1024)
-
-    def embed(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.fc(self(pixels / 255)[-1].mean((2, 3)))
+@dataclass(frozen=True)
+class Backbone:
+    side: int
+    view: str
+    stock: hub.Pretrained
+    unused: tuple[str, ...]  # the stock network's layers that it leaves out
 
 
-class Board(ResNet):
-    """ResNet-18 up to `layer3`, pooled at every depth, and a hidden layer."""
-
-    side, view, stock = SCENE_SIDE, "square", hub.RESNET18
-    mean: torch.Tensor
-    gain: torch.Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.hidden, self.fc = nn.Linear(3392, embedding.HIDDEN), nn.Linear(embedding.HIDDEN, embedding.OUTPUTS)
-        self.register_buffer("mean", torch.zeros(3392))
-        self.register_buffer("gain", torch.ones(3392))
-
-    def train(self, mode: bool = True) -> "Board":
-        """The batch norms keep their stock statistics: an episode's thirty images come from only three classes."""
-        return super().train(False)
-
-    def pool(self, pixels: torch.Tensor) -> torch.Tensor:
-        maps = self(normalise(pixels))
-        centres = [x[..., (m := (x.shape[-1] + 1) // 4) : -m, m:-m] for x in maps[CENTRE_FROM:]]
-        return (torch.cat([x.mean((2, 3), dtype=torch.float32) for x in maps + centres], 1) + 1e-4).sqrt()
-
-    def embed(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.fc(self.hidden((self.pool(pixels) - self.mean) * self.gain).relu())
+BACKBONES = {
+    "resnet50": Backbone(224, "crop", hub.RESNET50, ("fc",)),  # the paper's: timm's `resnet50(num_classes=1024)`
+    "board": Backbone(
+        SCENE_SIDE, "square", hub.RESNET18, ("fc", "layer4")
+    ),  # pooled at every depth, and a hidden layer
+}
 
 
-def _view(rgb: np.ndarray, net: Paper | Board, rng: np.random.Generator, as_found: bool = False) -> np.ndarray:
+def _view(rgb: np.ndarray, net: Backbone, rng: np.random.Generator, as_found: bool = False) -> np.ndarray:
+    if as_found:
+        return engine.view(rgb, net.side, net.view)
     if net.view == "square":
-        return engine.view(rgb if as_found else sampling.history(rgb, rng, 0.25), net.side, net.view)
+        return engine.view(
+            (histories.reposted if rng.random() < 0.7 else histories.edited)(rgb, rng), net.side, net.view
+        )
     top, left = (rng.integers(max(0, length - net.side) + 1) for length in rgb.shape[:2])
-    return engine.view(rgb if as_found else rgb[top : top + net.side, left : left + net.side], net.side, net.view)
+    return engine.view(rgb[top : top + net.side, left : left + net.side], net.side, net.view)
 
 
-def _train_top(net: Board, items: Sequence[Item], classes: Episodes, steps: int, run: Run, folder: Path) -> float:
-    """Train the layers above the frozen trunk. Returns the slope that calibrates a rehearsal without some sources."""
-    rng = np.random.default_rng(run.seed)
-    some = [items[at] for members in classes.members for at in rng.permutation(members)[: 4 * METADATA_IMAGES]]
+def _pooled(trunk: networks.Weights, items: Sequence[Item], work: Path, run: Run) -> tuple[np.ndarray, np.ndarray]:
+    """The stock trunk's features of some views of each image, and each view's kind."""
+    backbone, finder = BACKBONES["board"], shipped_finder()[0]
+    typical = [_floats(_view(store.picture(item), backbone, np.random.default_rng(0), True)) for item in _some(items)]
+    plain = trunk | {"mean": np.zeros(1, np.float32), "gain": np.ones(1, np.float32)}
+    model = networks.to_onnx(plain, lambda g: [architectures.fsd_pooled(g, g.unit_input(), backbone.side)], typical)
+    network, recipe = Network(model), (hashlib.sha256(model).hexdigest(), run.seed)
+    kept = FeatureCache(work / "features", recipe, histories, sys.modules[__name__])
+
+    def rows(item: Item, content: str) -> bytes:
+        rgb, rng = store.picture(item), np.random.default_rng([run.seed, int(content[:16], 16)])
+        views = [_view(rgb, backbone, rng, n == 0) for n in range(_FROZEN_VIEWS)]
+        face = any(box[3] >= backbone.side / 4 for box in finder(views[0]))
+        values = [
+            [kind(face, min(rgb.shape[:2]), n > 0), *network(_floats(view))[0][0]] for n, view in enumerate(views)
+        ]
+        return np.array(values, np.float16).tobytes()
+
+    found = []
+    for item in tqdm(items, "features", unit="image", disable=None):
+        content = hashlib.sha256(item.path.read_bytes()).hexdigest()
+        found.append(
+            np.frombuffer(kept.get(content, partial(rows, item, content)), np.float16).reshape(_FROZEN_VIEWS, -1)
+        )
+    table = np.vstack(found).astype(np.float32)
+    return table[:, 1:], table[:, 0].astype(int)
+
+
+def _top(
+    trunk: networks.Weights, items: Sequence[Item], steps: int, work: Path, run: Run
+) -> tuple[networks.Weights, float]:
+    """The layers above the frozen trunk, and the slope that calibrates a rehearsal without some sources."""
     with run.first():
-        if not (file := folder / "pooled.pt").exists():
-            pooled, kinds = [], list[int]()
-            for rgb in map(sampling.picture, tqdm(some, "features", unit="image", disable=None)):
-                views = [_view(rgb, net, rng, n == 0) for n in range(_FROZEN_VIEWS)]
-                with torch.no_grad(), run.autocast():
-                    pooled.append(net.eval().pool(run.pixels(views)))
-                kinds += [kind(any(map(faces.find, views)), min(rgb.shape[:2]), False)] * _FROZEN_VIEWS
-            torch.save([torch.cat(pooled), torch.tensor(kinds)], folder / "partial")
-            (folder / "partial").replace(file)
-    features, saved_kinds = torch.load(file, map_location=run.device)
-    labels, kinds_of = np.repeat([item.label for item in some], _FROZEN_VIEWS), saved_kinds.cpu().numpy()
-    net.mean, net.gain = features.mean(0), 1 / (features.std(0) + 0.005)
-    z, held = ((features - net.mean) * net.gain).cpu().numpy(), sampling.hold_out(some, ()).repeat(_FROZEN_VIEWS)
+        features, kinds = _pooled(trunk, items, work, run)
+    labels, split = np.repeat([item.label for item in items], _FROZEN_VIEWS), Split(items)
+    mean, gain = features.mean(0), 1 / (features.std(0) + 0.005)
+    z, held = (
+        ((features - mean) * gain).astype(np.float16),
+        np.repeat([split.held(item) for item in items], _FROZEN_VIEWS),
+    )
     rehearsal, final = (
-        embedding.train([z[rows]], Episodes(labels[rows].tolist(), kinds_of[rows]), steps, run)
+        embedding.train(
+            z[rows], np.zeros(len(mean), bool), Episodes(labels[rows].tolist(), kinds[rows]), _HIDDEN, steps, run
+        )
         for rows in (~held, slice(None))
     )
-    for parameter, values in zip([*net.hidden.parameters(), *net.fc.parameters()], [*final, 0], strict=True):
-        parameter.data.copy_(torch.as_tensor(values))
-
-    vectors = embedding.apply(rehearsal, [z])
+    vectors = rehearsal.embed(z)
     head = prototypes.fit(Support(vectors[~held, None], labels[~held].tolist()), 1.0, None)
     scorer = prototypes.Prototypes({**head, "slope": np.array(1.0)})
-    return slope(np.array([scorer.score(vector).logit for vector in vectors[held]]), labels[held] != REAL, 1.0)
+    factor = slope(np.array([scorer.score(vector).logit for vector in vectors[held]]), labels[held] != REAL, 1.0)
+    layers = {"hidden.weight": final.first, "hidden.bias": final.bias, "fc.weight": final.second}
+    return layers | {"fc.bias": np.zeros(embedding.OUTPUTS), "mean": mean, "gain": gain}, factor
+
+
+def _floats(view: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(view.transpose(2, 0, 1)[None] / 255, np.float32)
+
+
+def _some(items: Sequence[Item]) -> Sequence[Item]:
+    return items[:: len(items) // 60 + 1]
 
 
 def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, factor: float, seed: int) -> bytes:
@@ -123,51 +139,52 @@ def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, factor: fl
         for at in np.random.default_rng(seed).permutation(members)[:METADATA_IMAGES]
     ]
     vectors = np.array(
-        [[embed(sampling.picture(item), ())] for item in tqdm(chosen, "metadata vectors", unit="image", disable=None)]
+        [[embed(store.picture(item), ())] for item in tqdm(chosen, "metadata vectors", unit="image", disable=None)]
     )
     head = prototypes.fit(Support(vectors, [item.label for item in chosen]), 1.0, None)
     return arrays.pack({**head, "slope": np.array(factor), "held_out": np.empty(0)})
 
 
 def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings: Settings, run: Run) -> None:
-    classes, net = Episodes([item.label for item in items]), Board() if recipe.backbone == "board" else Paper()
-    identity = repr(
-        (recipe, run.seed, run.world, [(item.group, item.label, item.path.stat().st_size) for item in items])
-    )
+    backbone, board, factor = BACKBONES[recipe.backbone], recipe.backbone == "board", 1.0
     with run.first():
-        run.place(pretrained(net, net.stock.pull(settings)))
-        (folder := work / hashlib.sha256(identity.encode()).hexdigest()[:12]).mkdir(parents=True, exist_ok=True)
-    factor = _train_top(net, items, classes, recipe.frozen_steps, run, folder) if isinstance(net, Board) else 1.0
+        weights = networks.stock(backbone.stock.pull(settings), backbone.unused)
+    if board:  # it sees the picture alone, in which a swap is real
+        items = sampling.capped([item for item in items if item.label not in ALTERED], _MOST)
+        top, factor = _top(weights, items, recipe.frozen_steps, work, run)
+    else:
+        top = networks.fresh_linear("fc", 2048, 1024)
+    # The board's batch norms keep their stock statistics: an episode's thirty images come from only three classes.
+    classes = Episodes([item.label for item in items])
+    net = run.place(networks.Trainable(weights | top, frozen_norms=board))
 
     def loss(rng: np.random.Generator) -> torch.Tensor:
         """Images are read as they are needed, since GenImage has over a million."""
-        pixels = run.pixels([_view(sampling.picture(items[at]), net, rng) for at in classes.draw(rng)])
+        pixels = run.pixels([_view(store.picture(items[at]), backbone, rng) for at in classes.draw(rng)])
         with run.autocast():
-            embeddings = net.embed(pixels)
+            embeddings = architectures.fsd(net, pixels / 255, backbone.side)
         return classes.loss(embeddings)
 
-    schedule = torch.optim.lr_scheduler.StepLR(
-        torch.optim.Adam(net.parameters(), recipe.rate, fused=True), recipe.rate_step, 0.5
+    optimizer = torch.optim.Adam(net.parameters(), recipe.rate, fused=True)
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, recipe.rate_step, 0.5)
+    fit(
+        "fsd",
+        net,
+        loss,
+        schedule,
+        recipe.steps,
+        run,
+        work / f"fsd-{store.identity(items, recipe, run.seed, run.world)}.pt",
     )
-    fit("fsd", net, loss, schedule, recipe.steps, run, folder / "fsd.pt")
     if run.rank:
         return
 
-    rng, build = np.random.default_rng(run.seed), partial(graphs.embedding, side=net.side)
-    typical = [
-        np.float32(_view(sampling.picture(item), net, rng, True).transpose(2, 0, 1)[None] / 255)
-        for item in items[:: len(items) // 60 + 1]
-    ]
-    model = export.to_onnx(
-        net, build, [np.ascontiguousarray(x) for x in typical], quantise=isinstance(net, Board), view=net.view
-    )
+    def build(graph: graphs.Graph) -> list[str]:
+        return [architectures.fsd(graph, graph.unit_input(), backbone.side)]
+
+    typical = [_floats(engine.view(store.picture(item), backbone.side, backbone.view)) for item in _some(items)]
+    model = networks.to_onnx(net.arrays(), build, typical, quantise=board, view=backbone.view)
     files = {"embedding.onnx": model, "metadata.npz": _metadata(model, items, classes, factor, run.seed)}
     labels = {label: len(members) for label, members in zip(classes.labels, classes.members, strict=True)}
-    bundles.write(
-        out,
-        "fsd",
-        files,
-        multiply_adds=graphs.multiply_adds(model),
-        recipe=asdict(recipe) | {"seed": run.seed},
-        labels=labels,
-    )
+    about = {"recipe": asdict(recipe) | {"seed": run.seed}, "labels": labels}
+    bundles.write(out, "fsd", files, multiply_adds=graphs.multiply_adds(model), **about)

@@ -6,12 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import nn
 from tqdm import tqdm
+
+from ...files import replacing
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -49,12 +54,24 @@ class Run:
         native = torch.cuda.is_bf16_supported() if self.device == "cuda" else torch.cpu._is_avx512_bf16_supported()
         return torch.autocast(self.device, torch.bfloat16, enabled=native)
 
-    def place(self, model: nn.Module) -> nn.Module:
-        return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def place(self, model: Module) -> Module:
+        model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return model
 
     def pixels(self, images: list[np.ndarray]) -> torch.Tensor:
         """Stack RGB bytes as a channels-last batch of floats from 0 to 255."""
         return torch.from_numpy(np.stack(images)).to(self.device).permute(0, 3, 1, 2).float()
+
+
+class _Objective(nn.Module):
+    """A model and its loss as one module, which is the shape that DistributedDataParallel wraps."""
+
+    def __init__(self, model: nn.Module, loss: Callable[[np.random.Generator], torch.Tensor]) -> None:
+        super().__init__()
+        self.model, self._loss = model, loss
+
+    def forward(self, rng: np.random.Generator) -> torch.Tensor:
+        return self._loss(rng)
 
 
 def fit(
@@ -79,24 +96,25 @@ def fit(
         for key, part in parts.items():
             part.load_state_dict(saved[key])  # type: ignore[attr-defined]
 
+    objective: nn.Module = _Objective(model, loss)
+    if run.world > 1:
+        objective = nn.parallel.DistributedDataParallel(objective)
     bar = tqdm(range(first, steps), name, steps, initial=first, unit="step", disable=True if run.rank else None)
     for step in bar:
         model.train()
         optimizer.zero_grad()
         rng = np.random.default_rng([run.seed, step, run.rank, *name.encode()])
         torch.manual_seed(rng.integers(2**62))
-        value = loss(rng)
+        value = objective(rng)
         value.backward()
-        if run.world > 1:
-            _average_gradients(model, run.world)
         optimizer.step()
         schedule.step()
         bar.set_postfix(loss=f"{value.item():.3f}", refresh=False)
         if checkpoint and run.rank == 0 and ((step + 1) % 200 == 0 or step + 1 == steps):
             checkpoint.parent.mkdir(parents=True, exist_ok=True)
             state = {key: part.state_dict() for key, part in parts.items()}  # type: ignore[attr-defined]
-            torch.save(state | {"step": step + 1}, checkpoint.with_suffix(".partial"))
-            checkpoint.with_suffix(".partial").replace(checkpoint)
+            with replacing(checkpoint) as file:
+                torch.save(state | {"step": step + 1}, file)
         if stop():
             break
     model.eval()
@@ -113,11 +131,3 @@ def prototypical_loss(support: torch.Tensor, query: torch.Tensor) -> torch.Tenso
     """Cross-entropy of a softmax over negative squared distances to class means: (episode, way, shot, width)."""
     distances = (query[:, :, :, None] - support.mean(2)[:, None, None]).square().sum(-1)
     return -(-distances).log_softmax(-1).diagonal(dim1=1, dim2=3).mean()
-
-
-def _average_gradients(model: nn.Module, world: int) -> None:
-    gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
-    flat = torch.cat([gradient.reshape(-1) for gradient in gradients]) / world
-    dist.all_reduce(flat)
-    for gradient, part in zip(gradients, flat.split([gradient.numel() for gradient in gradients]), strict=True):
-        gradient.copy_(part.view(gradient.shape))

@@ -1,91 +1,113 @@
-"""The networks in torch, with timm's parameter names. `features.graphs` writes the same ones as ONNX."""
+"""The networks of `features.architectures` in torch, and their way from there to ONNX."""
 
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 from torch import nn
 from torch.nn import functional as F
 
-from ...features.layout import DETAIL_LAYERS, IMAGENET_MEAN, IMAGENET_STD, RESIDUAL_LIMITS
+from ...features import graphs
+from ...features.layout import IMAGENET_MEAN, IMAGENET_STD
+
+Weights = dict[str, np.ndarray]
+
+_FROZEN = ("running_mean", "running_var", "mean", "gain")
 
 
-class Block(nn.Module):
-    """A basic block, or a bottleneck, of a ResNet."""
+class Trainable(nn.Module):
+    """Named weights, and the layers that use them. With `frozen_norms`, batch norms keep their statistics."""
 
-    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], frozen_norms: bool = False) -> None:
         super().__init__()
-        self.outputs = width * 4 if bottleneck else width
-        shapes = [(inputs, width, 3, stride), (width, width, 3, 1)]
-        if bottleneck:
-            shapes = [(inputs, width, 1, 1), (width, width, 3, stride), (width, self.outputs, 1, 1)]
-        self.depth = len(shapes)
-        for number, shape in enumerate(shapes, 1):
-            self.add_module(f"conv{number}", _conv(*shape))
-            self.add_module(f"bn{number}", nn.BatchNorm2d(shape[1]))
-        self.downsample: nn.Module = nn.Identity()
-        if stride > 1 or inputs != self.outputs:
-            self.downsample = nn.Sequential(_conv(inputs, self.outputs, 1, stride), nn.BatchNorm2d(self.outputs))
+        self._keys, self._frozen_norms = {name: "/" + name.replace(".", "/") for name in weights}, frozen_norms
+        for name, key in self._keys.items():
+            tensor = torch.tensor(weights[name], dtype=torch.float32)
+            if name.rpartition(".")[2] in _FROZEN:
+                self.register_buffer(key, tensor)
+            else:
+                self.register_parameter(key, nn.Parameter(tensor))
 
-    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
-        maps = [x]
-        for number in range(1, self.depth + 1):
-            y = self.get_submodule(f"bn{number}")(self.get_submodule(f"conv{number}")(maps[-1]))
-            maps.append(F.relu(y + self.downsample(x) if number == self.depth else y, inplace=True))
-        return maps[1:]
+    @property
+    def weights(self) -> Mapping[str, object]:
+        return self._keys
 
+    def __getitem__(self, name: str) -> torch.Tensor:
+        return getattr(self, self._keys[name])
 
-class ResNet(nn.Module):
-    """Returns the map after every ReLU. The default is ResNet-18 up to `layer3`."""
+    def arrays(self) -> Weights:
+        return {name: self[name].detach().cpu().contiguous().numpy() for name in self._keys}
 
-    def __init__(self, depths: tuple[int, ...] = (2, 2, 2), bottleneck: bool = False) -> None:
-        super().__init__()
-        self.conv1, self.bn1, self.outputs = _conv(3, 64, 7, 2), nn.BatchNorm2d(64), 64
-        self.blocks: list[Block] = []
-        for layer, depth in enumerate(depths):
-            for number in range(depth):
-                self.blocks.append(Block(self.outputs, 64 << layer, 2 if layer and not number else 1, bottleneck))
-                self.outputs = self.blocks[-1].outputs
-            self.add_module(f"layer{layer + 1}", nn.ModuleList(self.blocks[-depth:]))
+    def conv(
+        self,
+        x: torch.Tensor,
+        name: str,
+        norm: str,
+        stride: int,
+        relu: bool = True,
+        pad: int | None = None,
+        pixels: bool = False,
+    ) -> torch.Tensor:
+        if pixels:
+            x = (x - x.new_tensor(IMAGENET_MEAN).view(3, 1, 1)) / x.new_tensor(IMAGENET_STD).view(3, 1, 1)
+        weight = self[f"{name}.weight"]
+        pad = weight.shape[-1] // 2 if pad is None else pad
+        if weight.shape[1:] == (1, 5, 5):  # in bfloat16, a CPU takes ten times as long over this one's gradient
+            with torch.autocast(x.device.type, enabled=False):
+                x = F.conv2d(x.float(), weight, None, stride, pad, groups=len(weight)).to(x.dtype)
+        else:
+            x = F.conv2d(x, weight, None, stride, pad, groups=x.shape[1] // weight.shape[1])
+        mean, variance, gain, bias = (self[f"{norm}.{part}"] for part in (*_FROZEN[:2], "weight", "bias"))
+        x = F.batch_norm(x, mean, variance, gain, bias, self.training and not self._frozen_norms, 0.05)
+        return F.relu(x, inplace=True) if relu else x
 
-    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
-        maps = [F.relu(self.bn1(self.conv1(x)), inplace=True)]
-        x = F.max_pool2d(maps[0], 3, 2, 1)
-        for block in self.blocks:
-            maps += block(x)
-            x = maps[-1]
-        return maps
+    def add(self, a: torch.Tensor, b: torch.Tensor, name: str, relu: bool = True) -> torch.Tensor:
+        return F.relu(a + b, inplace=True) if relu else a + b
 
+    def max_pool(self, x: torch.Tensor) -> torch.Tensor:
+        return F.max_pool2d(x, 3, 2, 1)
 
-class Detail(nn.Module):
-    """A small network on the high-pass residual of native pixels. Returns the map after every ReLU."""
+    def mean(self, x: torch.Tensor, margin: int = 0) -> torch.Tensor:
+        return (x[..., margin:-margin, margin:-margin] if margin else x).mean((2, 3), dtype=torch.float32)
 
-    def __init__(self) -> None:
-        super().__init__()
-        inputs = [3 * len(RESIDUAL_LIMITS), *(width for width, _ in DETAIL_LAYERS)]
-        self.convs = nn.ModuleList(
-            _conv(i, width, 3, stride, 0) for i, (width, stride) in zip(inputs, DETAIL_LAYERS, strict=False)
-        )
-        self.norms = nn.ModuleList(nn.BatchNorm2d(width) for width, _ in DETAIL_LAYERS)
+    def standard_roots(self, parts: Sequence[torch.Tensor]) -> torch.Tensor:
+        return ((torch.cat(list(parts), 1) + 1e-4).sqrt() - self["mean"]) * self["gain"]
 
-    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
-        maps = [x]
-        for conv, norm in zip(self.convs, self.norms, strict=True):
-            maps.append(F.relu(norm(conv(maps[-1])), inplace=True))
-        return maps[1:]
+    def linear(self, x: torch.Tensor, name: str, relu: bool = False) -> torch.Tensor:
+        y = F.linear(x, self[f"{name}.weight"], self[f"{name}.bias"])
+        return y.relu() if relu else y
 
 
-def pretrained(network: ResNet, file: Path) -> ResNet:
-    """With ImageNet's weights, in all the layers that it shares with that classifier."""
-    weights = {name: each for name, each in load_file(file).items() if not name.startswith("fc.")}
-    network.load_state_dict(weights, strict=False)
-    return network
+def stock(file: Path, without: tuple[str, ...]) -> Weights:
+    """A pretrained network's weights, less the layers whose names start as given."""
+    return {
+        name: each
+        for name, each in load_file(file).items()
+        if not name.startswith(without) and not name.endswith("num_batches_tracked")
+    }
 
 
-def normalise(pixels: torch.Tensor) -> torch.Tensor:
-    mean, deviation = (pixels.new_tensor(values).view(3, 1, 1) * 255 for values in (IMAGENET_MEAN, IMAGENET_STD))
-    return (pixels - mean) / deviation
+def fresh_conv(name: str, norm: str, inputs: int, outputs: int, size: int, gain: float = 1, bias: float = 0) -> Weights:
+    weight = nn.Conv2d(inputs, outputs, size).weight.detach().numpy()
+    values = {"weight": gain, "bias": bias, "running_mean": 0, "running_var": 1}
+    return {f"{name}.weight": weight} | {f"{norm}.{part}": np.full(outputs, each) for part, each in values.items()}
 
 
-def _conv(inputs: int, outputs: int, size: int, stride: int, padding: int | None = None) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, size, stride, size // 2 if padding is None else padding, bias=False)
+def fresh_linear(name: str, inputs: int, outputs: int) -> Weights:
+    return {f"{name}.{part}": each.numpy() for part, each in nn.Linear(inputs, outputs).state_dict().items()}
+
+
+def to_onnx(
+    weights: graphs.Weights,
+    build: Callable[[graphs.Graph], list[str]],
+    inputs: Sequence[np.ndarray],
+    quantise: bool = True,
+    any_size: bool = False,
+    **metadata: str,
+) -> bytes:
+    """`inputs` are typical ones, of one shape, from which the activations' ranges are taken."""
+    graph = graphs.Graph(weights, graphs.measure_ranges(weights, build, inputs) if quantise else None)
+    shape = [1, "height", "width", 3] if any_size else inputs[0].shape
+    return graph.model(shape, build(graph), **metadata)

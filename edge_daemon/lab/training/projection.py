@@ -1,67 +1,70 @@
-"""Fitting the edge engine's adapter to the blocks' features."""
+"""Fitting an expert's adapter to its blocks' features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from ...features.adapter import LIMIT, pack
-from ...features.blocks import NAMES
 from . import embedding
 from .episodes import Episodes
 from .loop import Run
+from .plans import Plan
 
 Arrays = dict[str, np.ndarray]
 
-
-@dataclass(frozen=True)
-class Shape:
-    """Tuples have a value for the embedding, then one for each of `blocks.NAMES`. Held-out sources chose them."""
-
-    steps: int
-    widths: tuple[int, ...] = (48, 128, 96, 96, 8)  # of the metric
-    shares: tuple[float, ...] = (5, 15, 14, 14, 0.5)  # prior variance of an enrolled logit
-    without: str = ""  # a block to silence, to see what it adds
+_WHITENED = 8000  # rows from which a block's whitening is taken
 
 
 @dataclass(frozen=True)
 class Rows:
     """Views of training images. Every array has a row for each."""
 
-    blocks: Sequence[np.ndarray]
+    blocks: Mapping[str, np.ndarray]
     labels: np.ndarray
     sources: np.ndarray
-    kinds: np.ndarray
+    kinds: np.ndarray  # as `episodes.kind` gives them
     untouched: np.ndarray  # neither resized nor compressed by us
     weights: np.ndarray
+    art: np.ndarray
 
 
-def fit(rows: Rows, shape: Shape, run: Run) -> Arrays:
-    arrays, scores, sample = Arrays(), [], slice(None, None, len(rows.labels) // 10_000 + 1)
-    for name, x in zip(NAMES, rows.blocks, strict=True):
-        mean, gain = x[sample].mean(0, np.float32), 1 / (x[sample].std(0, np.float32) + 0.02) * (name != shape.without)
+def fit(rows: Rows, plan: Plan, steps: int, run: Run) -> Arrays:
+    """Its logit is not calibrated yet."""
+    arrays, sample = Arrays(), slice(None, None, len(rows.labels) // 10_000 + 1)
+    ends = np.cumsum([rows.blocks[name].shape[1] for name in plan.parts])
+    columns = {name: slice(end - rows.blocks[name].shape[1], end) for name, end in zip(plan.parts, ends, strict=True)}
+    z, fine = np.empty((len(rows.labels), ends[-1]), np.float16), np.zeros(ends[-1], bool)
+    for name, part in plan.parts.items():
+        x = rows.blocks[name]
+        mean, gain = x[sample].mean(0, np.float32), 1 / (x[sample].std(0, np.float32) + 0.02)
         arrays |= {f"{name}_mean": mean, f"{name}_gain": gain}
-        scores.append(((x - mean) * gain).clip(-LIMIT, LIMIT))
+        for start in range(0, len(x), 4096):
+            z[start : start + 4096, columns[name]] = ((x[start : start + 4096] - mean) * gain).clip(-LIMIT, LIMIT)
+        fine[columns[name]] = part.fine
     episodes = Episodes(rows.labels.tolist(), rows.kinds)
-    first, arrays["bias"], second = weights = embedding.train(scores, episodes, shape.steps, run)
-    arrays |= _prototypes(embedding.apply(weights, scores), second, episodes, shape)
+    top = embedding.train(z, fine, episodes, plan.hidden, steps, run)
+    arrays |= _prototypes(top.embed(z), top.second, episodes, plan) | {"bias": top.bias, "linear_rows": np.array(1)}
 
-    parts = embedding.split(first, scores)
-    for at, (name, z, part) in enumerate(zip(NAMES, scores, parts, strict=True), 1):
+    for name, part in plan.parts.items():
         # Fine detail is whitened as found. Among degraded copies it varies so much that its traces would be evened out.
-        used = np.flatnonzero(rows.untouched | (name == "scene"))
-        used = np.random.default_rng(run.seed).permutation(used)[:12_000]
-        metric = _whitening(z[used], rows.sources[used], rows.weights[used], shape.widths[at], run.seed)
-        arrays |= pack(name, np.vstack([part, metric * np.sqrt(shape.shares[at])]))
+        used = np.random.default_rng(run.seed).permutation(np.flatnonzero(rows.untouched | (not part.fine)))[:_WHITENED]
+        own = columns[name]
+        metric = _whitening(
+            z[used, own].astype(np.float32), rows.sources[used], rows.weights[used], part.width, run.seed
+        )
+        arrays |= pack(
+            name, np.vstack([top.first[:, own], plan.linear * top.linear[:, own], metric * np.sqrt(part.share)])
+        )
     return arrays
 
 
-def _prototypes(embeddings: np.ndarray, weights: np.ndarray, episodes: Episodes, shape: Shape) -> Arrays:
+def _prototypes(embeddings: np.ndarray, weights: np.ndarray, episodes: Episodes, plan: Plan) -> Arrays:
     """The embedding on its principal axes, sized for the metric; and each class's nearness as a linear function."""
     centre = embeddings.mean(0)
-    variances, axes = (each[..., -shape.widths[0] :] for each in np.linalg.eigh(np.cov(embeddings.T)))
-    scale = np.sqrt(shape.shares[0] / variances.sum())
+    variances, axes = (each[..., -plan.width :] for each in np.linalg.eigh(np.cov(embeddings.T)))
+    scale = np.sqrt(plan.share / variances.sum())
     means = np.stack([embeddings[members].mean(0) - centre for members in episodes.members]) @ axes
     arrays = {"centre": scale * centre @ axes, "prototypes": 2 * means / scale, "offsets": -np.square(means).sum(1)}
     arrays = {name: each.astype(np.float32) for name, each in arrays.items()}

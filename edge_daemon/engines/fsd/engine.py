@@ -1,20 +1,20 @@
 """FSD: an ONNX embedding and the nearest prototype."""
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..config import Settings
-from ..errors import BadRequest, ModelError
-from ..features import views
-from ..features.network import Network
-from ..features.physical import Box
-from ..heads import prototypes
-from ..heads.base import Arrays, Head, Support
-from .arrays import unpack
-from .base import Engine, fingerprint
-from .bundles import Bundle
+from ...config import Settings
+from ...errors import BadRequest, ModelError
+from ...features import views
+from ...features.layout import Box
+from ...features.network import Network
+from ...heads import prototypes
+from ...heads.base import Arrays, Head, Support
+from ..arrays import unpack
+from ..base import PICTURE, Engine, Expert, fingerprint
+from ..bundles import Bundle, checksum
+from ..composed import shipped_finder
 
 
 def view(rgb: np.ndarray, side: int, kind: str) -> np.ndarray:
@@ -22,11 +22,8 @@ def view(rgb: np.ndarray, side: int, kind: str) -> np.ndarray:
     return views.square(rgb, side) if kind == "square" else views.centre(views.at_least(rgb, side), side)
 
 
-class Fsd(Engine):
-    name = "fsd"
-
-    def __init__(self, model: bytes, name: str, metadata_vectors: bytes = b"", multiply_adds: int = 0) -> None:
-        self.fingerprint = fingerprint(hashlib.sha256(model + metadata_vectors).hexdigest())
+class Fsd(Expert):
+    def __init__(self, model: bytes, name: str, metadata_vectors: bytes = b"") -> None:
         self._network = network = Network(model, name)
         shape = network.input.shape
         if network.input.type != "tensor(float)" or len(shape) != 4 or shape[1] != 3:
@@ -34,7 +31,6 @@ class Fsd(Engine):
                 f"{name} must take floats of shape (1, 3, side, side), not {network.input.type} of shape {shape}"
             )
         self._side, self._view = shape[2] if isinstance(shape[2], int) else 224, network.metadata.get("view", "crop")
-        self.multiply_adds = multiply_adds
         self.built_in = self.head(unpack(metadata_vectors)) if metadata_vectors else None
         try:
             self.embed(np.zeros((self._side, self._side, 3), np.uint8), ())
@@ -59,8 +55,13 @@ class Fsd(Engine):
 
 def load(settings: Settings) -> Engine:
     if settings.model and settings.model.is_file():
-        return Fsd(settings.model.read_bytes(), str(settings.model))
-    bundle = Bundle(settings.model, "fsd")
-    return Fsd(
-        bundle.read("embedding.onnx"), str(bundle.folder), bundle.read("metadata.npz"), bundle.info["multiply_adds"]
-    )
+        try:
+            name, model, metadata, cost = str(settings.model), settings.model.read_bytes(), b"", 0
+        except OSError as error:
+            raise ModelError(f"cannot read {settings.model} ({error.strerror})") from None
+    else:
+        bundle = Bundle(settings.model, "fsd")
+        name, cost = str(bundle.folder), bundle.info["multiply_adds"]
+        model, metadata = bundle.read("embedding.onnx"), bundle.read("metadata.npz")
+    (finder, of_finder), own = shipped_finder(), checksum(settings.model, "fsd")
+    return Engine("fsd", fingerprint(own, of_finder), finder, {PICTURE: Fsd(model, name, metadata)}, cost, own)

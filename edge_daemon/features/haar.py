@@ -9,9 +9,8 @@ import cv2
 import numpy as np
 
 from . import views
-from .physical import Box
+from .layout import Box
 
-MAX_FACES = 32
 _FACE, _EYE = "haarcascade_frontalface_alt2.xml", "haarcascade_eye.xml"
 _idle: dict[str, queue.SimpleQueue[cv2.CascadeClassifier]] = {_FACE: queue.SimpleQueue(), _EYE: queue.SimpleQueue()}
 
@@ -45,16 +44,7 @@ def find(rgb: np.ndarray, thorough: bool = False) -> list[Box]:
             else cascade.detectMultiScale(grey, 1.3, 1)
         )
     boxes = [(int(x / scale), int(y / scale), int(w / scale), int(h / scale)) for x, y, w, h in found]
-    return sorted(boxes, key=lambda box: (-box[2], box))[:MAX_FACES]
-
-
-def crop(rgb: np.ndarray, box: Box, margin: float) -> np.ndarray:
-    """The square around a face, with `margin` of its width on each side, moved or shrunk to lie inside the image."""
-    x, y, width, height = box
-    side = min(round(width * (1 + 2 * margin)), *rgb.shape[:2])
-    top = min(max(0, y + (height - side) // 2), rgb.shape[0] - side)
-    left = min(max(0, x + (width - side) // 2), rgb.shape[1] - side)
-    return rgb[top : top + side, left : left + side]
+    return sorted(boxes, key=lambda box: (-box[2], box))
 
 
 def usual_eyes(side: int) -> tuple[Box, Box]:

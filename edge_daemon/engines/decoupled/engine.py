@@ -5,26 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 from safetensors.numpy import load_file
 
-from ..config import Settings
-from ..errors import BadRequest
-from ..features import faces as haar
-from ..features import graphs, physical, pooling, views
-from ..features.network import Network
-from ..features.physical import Box
-from ..heads import pool
-from ..heads.base import Arrays, Head, Support
-from . import hub
-from .arrays import unpack
-from .base import Engine, fingerprint, shapley
-from .bundles import Bundle
+from ...config import Settings
+from ...errors import BadRequest
+from ...features import architectures, graphs, haar, physical, pooling, views
+from ...features.layout import Box
+from ...features.network import Network
+from ...heads import pool
+from ...heads.base import Arrays, Head, Support
+from .. import hub
+from ..arrays import unpack
+from ..base import PICTURE, Engine, Expert, fingerprint, shapley
+from ..bundles import Bundle
 
 SIDE, DEEP, WIDTH = 224, 128, 856
 _PADDED = 200
+_MULTIPLY_ADDS = 2 * 1_814_000_000  # half of that with no face
 _KINDS = {"illumination": 48, "texture": 84, "eyes": 12, "face network": DEEP, "image network": DEEP}
 
 
 def resnet18(graph: graphs.Graph) -> list[str]:
-    return graphs.scene(graph)[-1:]
+    return architectures.resnet(graph, graphs.on_bytes(graph))[-1:]
 
 
 def widen(values: np.ndarray) -> np.ndarray:
@@ -44,7 +44,7 @@ class Reservoir:
 
     def __call__(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
         whole = views.resize(rgb, SIDE, SIDE)
-        face = views.resize(haar.crop(rgb, faces[0], 0.1), SIDE, SIDE) if faces else whole
+        face = views.resize(views.around(rgb, faces[0], 0.1), SIDE, SIDE) if faces else whole
         priors = physical.priors(face, haar.eyes(face) if faces else haar.usual_eyes(SIDE))
         deep = self._deep(whole)
         return widen(np.concatenate([priors, self._deep(face) if faces else deep, deep]))
@@ -53,7 +53,7 @@ class Reservoir:
         return pooling.moments(self._network(view[None])[0])[:DEEP] * self._step
 
 
-class Adapter:
+class ResidualNorm:
     """gφ, after z-scores that are frozen with it, so that its outputs can be cached."""
 
     def __init__(self, arrays: Arrays) -> None:
@@ -70,13 +70,10 @@ class Adapter:
         return x / np.sqrt(np.square(x).mean(-1, keepdims=True) + 1e-5) * self._arrays["gamma"] + self._arrays["beta"]
 
 
-class Decoupled(Engine):
-    name = "decoupled"
-    multiply_adds = 2 * 1_814_000_000  # half of that with no face
-
+class Decoupled(Expert):
     def __init__(self, bundle: Bundle, weights: graphs.Weights, head: str) -> None:
-        self.head_setting, self.fingerprint = head, fingerprint(bundle.checksum, hub.RESNET18.sha256)
-        self.adapter = Adapter(unpack(bundle.read("adapter.npz")))
+        self._head = head
+        self.adapter = ResidualNorm(unpack(bundle.read("adapter.npz")))
         self.reservoir = Reservoir(weights, bundle.info["ranges"])
 
     def embed(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
@@ -85,7 +82,7 @@ class Decoupled(Engine):
     def fit(self, support: Support, validate: bool = True) -> Arrays:
         if support.fake.all() or not support.fake.any():
             raise BadRequest("too few examples: the decoupled engine needs at least one real and one generated image")
-        return pool.fit(support, self.head_setting, validate)
+        return pool.fit(support, self._head, validate)
 
     def head(self, arrays: Arrays) -> Head:
         return pool.Pooled(arrays)
@@ -100,4 +97,7 @@ class Decoupled(Engine):
 
 
 def load(settings: Settings) -> Engine:
-    return Decoupled(Bundle(settings.model, "decoupled"), load_file(hub.RESNET18.pull(settings)), settings.head)
+    bundle = Bundle(settings.model, "decoupled")
+    experts = {PICTURE: Decoupled(bundle, load_file(hub.RESNET18.pull(settings)), settings.head)}
+    identity = fingerprint(bundle.checksum, hub.RESNET18.sha256)
+    return Engine("decoupled", identity, haar.find, experts, _MULTIPLY_ADDS, bundle.checksum, settings.head)

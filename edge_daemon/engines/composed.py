@@ -1,0 +1,110 @@
+"""Engines whose `model.json` names their finder, their experts, and each expert's blocks of features."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+from ..features import blocks, haar, views
+from ..features.adapter import Adapter
+from ..features.evidence import MIN_FACE, MIN_SIDE
+from ..features.finder import Finder
+from ..features.layout import Box
+from ..features.network import Network
+from ..heads import bayes
+from ..heads.base import Arrays, Head, Support
+from ..imaging import degrade
+from .arrays import unpack
+from .base import FACE, Engine, Expert, FaceFinder, fingerprint, shapley
+from .bundles import Bundle
+
+_COPIES = ((0.85, 88), (0.7, 75))  # scale and JPEG quality
+_LARGEST_COPY, _LARGEST_FACE = 800, 320  # pixels on the short side, before scaling
+
+
+def copies(rgb: np.ndarray, faces: Sequence[Box], of_face: bool = False) -> list[tuple[np.ndarray, list[Box]]]:
+    """Both classes get the same recompressed copies, so that the head cannot lean on the file format."""
+    left = top = 0
+    least, largest = MIN_SIDE / min(rgb.shape[:2]), _LARGEST_COPY
+    if of_face:
+        left, top, side, _ = views.surroundings(rgb, faces[0], 0.3)
+        rgb, least, largest = rgb[top : top + side, left : left + side], MIN_FACE / faces[0][3], _LARGEST_FACE
+    height, width = rgb.shape[:2]
+    if (shrink := largest / max(min(height, width), max(height, width) / 3)) < 1:
+        rgb, least = views.resize(rgb, *(max(1, round(n * shrink)) for n in (width, height))), least / shrink
+    made = []
+    for scale, quality in _COPIES:
+        copy = degrade.repost(rgb, min(1, max(scale, least)), quality)
+        moved = (np.reshape(faces, (-1, 4)) - [left, top, 0, 0]) * (len(copy) / height)
+        made.append((copy, [(x, y, max(1, w), max(1, h)) for x, y, w, h in moved.astype(int).tolist()]))
+    return made
+
+
+class Composed(Expert):
+    """Blocks of features, a frozen adapter, and a head that starts from the zero-shot model."""
+
+    def __init__(self, parts: Mapping[str, blocks.Block], adapter: Arrays, head: Arrays, of_face: bool) -> None:
+        self._blocks, self._adapter, self._of_face = parts, Adapter(adapter, list(parts)), of_face
+        self.built_in = self._built_in = bayes.Bayes(head)
+
+    def features(self, rgb: np.ndarray, faces: Sequence[Box]) -> list[np.ndarray]:
+        look = blocks.Look(rgb, faces)
+        return [block(look) for block in self._blocks.values()]
+
+    def embed(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
+        return self._adapter(self.features(rgb, faces))
+
+    def copies(self, rgb: np.ndarray, faces: Sequence[Box]) -> list[tuple[np.ndarray, list[Box]]]:
+        return copies(rgb, faces, self._of_face)
+
+    def fit(self, support: Support, validate: bool = True) -> Arrays:
+        return bayes.fit(support, self._built_in.arrays, validate)
+
+    def head(self, arrays: Arrays) -> Head:
+        return bayes.Bayes(arrays)
+
+    def nearness(self, vectors: np.ndarray) -> np.ndarray:
+        return bayes.signature(vectors, self._built_in.arrays)
+
+    def contributions(self, rgb: np.ndarray, faces: Sequence[Box], head: Head) -> dict[str, float]:
+        parts, strangeness = self._adapter.project(self.features(rgb, faces))
+
+        def logit(kept: np.ndarray) -> float:
+            masked = [part * keep for part, keep in zip(parts, kept, strict=True)]
+            return head.score(self._adapter.finish(masked, strangeness)).logit
+
+        return shapley(list(self._blocks), logit)
+
+
+def shipped_finder() -> tuple[FaceFinder, str]:
+    """The wheel's finder, and its checksum."""
+    bundle = Bundle(None, "finder")
+    return Finder(bundle.read("finder.onnx")), bundle.checksum
+
+
+def load(bundle: Bundle, fetched: Mapping[str, Callable[[], Network]] | None = None) -> Engine:
+    """`fetched` gives the networks that the folder names but does not hold."""
+
+    @cache
+    def network(name: str) -> Network:
+        return fetched[name]() if fetched and name in fetched else Network(bundle.read(name), name)
+
+    def expert(name: str, about: Mapping[str, Any]) -> Expert:
+        parts = {block: blocks.build(description, network) for block, description in about["blocks"]}
+        head = bayes.completed(unpack(bundle.read(about["head"])))
+        return Composed(parts, unpack(bundle.read(about["adapter"])), head, name == FACE)
+
+    info, finder_checksum = bundle.info, ""
+    finder: FaceFinder
+    if info["finder"] == "shipped":
+        finder, finder_checksum = shipped_finder()
+    else:
+        finder = haar.find if info["finder"] == "haar" else Finder(bundle.read(info["finder"]))
+    try:
+        experts = {name: expert(name, about) for name, about in info["experts"].items()}
+    except (KeyError, TypeError) as error:
+        raise ModelError(f"{bundle.folder} has a part that this edge-daemon does not know ({error!r})") from None
+    identity = fingerprint(bundle.checksum, finder_checksum)
+    return Engine(info["engine"], identity, finder, experts, info["multiply_adds"], bundle.checksum)

@@ -1,0 +1,8 @@
+from ...config import Settings
+from .. import composed
+from ..base import Engine
+from ..bundles import Bundle
+
+
+def load(settings: Settings) -> Engine:
+    return composed.load(Bundle(settings.model, "edge"))

@@ -1,0 +1,5 @@
+"""FSD's prototypical network."""
+
+from ..needs import Needs
+
+NEEDS = Needs(bare_network=True)

@@ -1,0 +1,81 @@
+"""What `classify` answers, as types. They become dicts only on their way out."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Verdict(StrEnum):
+    REAL = "real"
+    FAKE = "fake"
+    UNSURE = "unsure"
+
+
+class Reason(StrEnum):
+    """Why a verdict is `unsure`."""
+
+    TOO_SMALL = "too_small"
+    BLANK = "blank"
+    TOO_DEGRADED = "too_degraded"
+    UNFAMILIAR = "unfamiliar"
+    BORDERLINE = "borderline"
+    NO_FACE = "no_face"
+    FACE_IN_DOUBT = "face_in_doubt"
+    NOT_JUDGED = "not_judged"
+    DECLARED_AI = "declared_ai"
+
+    @property
+    def words(self) -> str:
+        return "unlike the examples" if self is Reason.UNFAMILIAR else self.replace("_", " ")
+
+
+class Judgement(Struct, kw_only=True):
+    verdict: Verdict
+    reason: Reason | None
+    p_fake: float
+    generator: str | None = None
+    generators: dict[str, float] = {}
+
+
+class Face(Judgement):
+    box: list[int]
+
+
+class Picture(Judgement):
+    """One verdict on a picture and its faces."""
+
+    faces: list[Face]
+
+
+class Answer(Picture):
+    image_id: str
+    provenance: dict[str, Any]
+    profile: str
+    revision: int
+    model: str
+    cached: bool
+
+
+class Moment(Picture):
+    """A sampled frame of a clip."""
+
+    time: float
+
+
+class Track(Judgement):
+    """One face, followed through a clip."""
+
+    start: float
+    end: float
+    frames: int
+    box: list[int]  # where it was last seen
+
+
+class Clip(Judgement):
+    timeline: list[Moment]
+    tracks: list[Track]
+    provenance: dict[str, Any]
+    profile: str
+    revision: int
+    model: str
