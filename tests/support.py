@@ -18,7 +18,7 @@ from edge_daemon.lab.timing.photos import photo as sized_photo
 from edge_daemon.lab.timing.process import COMMAND
 
 ROOT = Path(__file__).parents[1]
-EXAMPLES = ROOT / "examples"
+EXAMPLES, CASES = ROOT / "examples", ROOT / "tests/cases"
 REALS, FAKES = (sorted((EXAMPLES / "enroll" / label).iterdir()) for label in ("real", "sd-vae"))
 REAL_QUERIES, FAKE_QUERIES = (sorted((EXAMPLES / "query").glob(f"{label}-*")) for label in ("real", "sd-vae"))
 SUPPORT = {"real": REALS, "sd-vae": FAKES}

@@ -39,7 +39,7 @@ def test_tcp_beyond_loopback_needs_curve_and_an_allowed_key(folder, start):
     assert "stay on this machine" in run("serve", "--control", f"tcp://0.0.0.0:{port}", status=2).err
     run("keys", "add", "door", "--out", folder / "door.key")
     assert "door" in run("keys", "list").out
-    start(endpoint=f"tcp://0.0.0.0:{port}")
+    daemon = start(endpoint=f"tcp://0.0.0.0:{port}")
     address, key = f"tcp://127.0.0.1:{port}", json.loads((folder / "door.key").read_text())
     assert lines(run("classify", "--json", "--endpoint", address, "--key", folder / "door.key", REALS[0]))[0]["ok"]
 
@@ -54,6 +54,18 @@ def test_tcp_beyond_loopback_needs_curve_and_an_allowed_key(folder, start):
         assert ask(door, {"op": "ping"})["ok"]
         run("keys", "revoke", "door")
         assert code(ask(door, {"op": "ping"})) == "forbidden"
+
+    (folder / "other.key").write_text(json.dumps(key | {"server": zmq.curve_keypair()[0].decode()}))
+    for options, cause in (
+        ([], "key"),
+        (["--key", folder / "door.key"], "revoked"),
+        (["--key", folder / "other.key"], "another daemon"),
+    ):
+        error = run("status", "--endpoint", address, *options, status=2).err
+        assert cause in error
+        assert "no daemon answers" not in error
+    assert "revoked" in run("doctor", "--endpoint", address, "--key", folder / "door.key", status=2).out
+    assert "a client was turned away" in daemon.log.read_text()
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

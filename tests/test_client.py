@@ -2,7 +2,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import fresh, run, slow, until
+from support import REALS, fresh, run, slow, until
 
 from edge_daemon import Client
 from edge_daemon.errors import UnknownImage, Unreachable
@@ -47,3 +47,21 @@ def test_several_boards_share_the_load_and_one_may_die(start):
         until(lambda: boards[0].client.status()["queue"]["requests"])
         boards[0].process.kill()
         assert sum(reply["ok"] for reply in replies) == 30
+
+
+@pytest.mark.parametrize("maker", ["Client()", "Detector()"])
+def test_it_works_on_both_sides_of_a_fork(folder, start, maker):
+    if maker == "Client()":
+        start()
+    script = f"""if True:
+        import os, signal, sys
+        from edge_daemon import Client, Detector
+        api = {maker}
+        first = api.classify(sys.argv[1])["p_fake"]
+        child = os.fork()
+        signal.alarm(60)
+        assert api.classify(sys.argv[1])["p_fake"] == first
+        api.close()
+        sys.exit(os.wait()[1] if child else 0)
+    """
+    run("-c", script, REALS[0], command=[sys.executable])

@@ -1,17 +1,24 @@
 """The command line, with a daemon and without."""
 
 import csv
+import http.server
 import io
 import os
 import shutil
+import signal
+import subprocess
 import sys
+import threading
 import unicodedata
+from subprocess import PIPE
 
 import pytest
-from support import EXAMPLES, FAKE_QUERIES, FAKES, REAL_QUERIES, REALS, lines, photo, run, saved
+import zmq
+from support import EXAMPLES, FAKE_QUERIES, FAKES, REAL_QUERIES, REALS, ROOT, lines, photo, run, saved
 
 from edge_daemon import __version__, labels
 from edge_daemon.errors import BadRequest
+from edge_daemon.lab.timing.process import COMMAND
 
 NUMERICAL = ("numpy", "numba", "cv2", "onnxruntime", "PIL", "sklearn")
 
@@ -150,3 +157,49 @@ def test_bench_reports_every_interface(folder):
     (result,) = lines(run("bench", "--json", "--no-large", "--count", 3))
     assert set(result["cases"]["256 px JPEG"]) == {"stages", "library", "socket", "command"}
     assert result["figures"]["G_multiply-adds"] <= 1.7
+
+
+def test_a_closed_pipe_is_not_a_verdict(folder, start):
+    start()
+    for output in ([], ["--csv"], ["--json"]):
+        with subprocess.Popen([*COMMAND, "classify", *output, *REALS * 40], stdout=PIPE, stderr=PIPE) as process:
+            process.stdout.close()
+            assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_the_first_ctrl_c_ends_a_command_whose_request_is_out(folder):
+    with zmq.Context.instance().socket(zmq.ROUTER) as silent:
+        silent.bind(address := f"ipc://{folder}/silent")
+        with subprocess.Popen([*COMMAND, "classify", "--endpoint", address, REALS[0]]) as process:
+            assert silent.poll(60_000)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
+
+
+def test_a_flag_may_name_what_the_daemon_has(folder, start):
+    shutil.copytree(ROOT / "models/edge", folder / "mine")
+    start(model=folder / "mine")
+    run("classify", "--model", folder / "mine", "--head", "auto", "--miss-rate", "5%", REALS[0])
+    assert (
+        "--model cannot apply"
+        in run("classify", "--model", ROOT / "tests/released/models/edge", REALS[0], status=2).err
+    )
+
+
+def test_the_hubs_own_variables_are_obeyed(folder, monkeypatch):
+    asked = []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.headers["Authorization"])
+            self.send_error(404)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        variables = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_TOKEN": "mine", "NO_PROXY": "127.0.0.1"}
+        env = os.environ | variables | {"XDG_CACHE_HOME": str(folder), "HF_HOME": str(folder / "hub")}
+        assert "HF_HUB_OFFLINE" in run("models", "pull", env=env | {"HF_HUB_OFFLINE": "1"}, status=2).err
+        assert asked == []
+        assert "cannot fetch" in run("models", "pull", env=env, status=2).err
+        assert set(asked) == {"Bearer mine"}
+        hub.shutdown()

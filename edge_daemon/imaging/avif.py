@@ -1,4 +1,4 @@
-"""Two flaws of early AVIF encoders, in files with transparency. Browsers show such files; Pillow refuses them."""
+"""Flaws of early AVIF encoders, in files with transparency. Browsers show such files; Pillow refuses them."""
 
 from collections.abc import Iterator
 
@@ -33,4 +33,10 @@ def mended(data: bytes) -> bytes:
                 entry[3 + own.index(b"pixi")] = names.index(b"ispe")  # the size matters, and `pixi` does not
     start, end = tables[0][0] - 8, tables[-1][1]
     table = (end - start).to_bytes(4) + b"ipma" + _PLAIN + len(entries).to_bytes(4) + b"".join(sorted(entries))
-    return data[:start] + table.ljust(end - start, b"\0")[: end - start] + data[end:]
+    fixed = bytearray(data[:start] + table.ljust(end - start, b"\0")[: end - start] + data[end:])
+    for name, first, last in _boxes(data, 0, len(data)):  # of a sequence, only the still image beside it is read
+        if name == b"ftyp":
+            fixed[first:last] = data[first:last].replace(b"avis", b"avif")
+        elif name == b"moov":
+            fixed[first - 4 : first] = b"free"
+    return bytes(fixed)

@@ -17,7 +17,7 @@ _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MAX_SCANS = 500  # a progressive JPEG has about ten, and each costs a pass over the image
 _MAX_SEGMENTS = 5000
 _SLACK = 64  # bytes that some encoders leave after their data
-_GAP = bytes(256)  # what a lost sector leaves
+_GAP = bytes(512)  # what a lost sector leaves
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
@@ -49,6 +49,8 @@ def decode(image: Image.Image, data: bytes) -> np.ndarray | None:
     """RGB, or None for a sound file that Pillow must decode. Raises ValueError for a damaged one."""
     if image.info.get("progressive") and data.count(b"\xff\xda") > _MAX_SCANS + len(data) // 20_000:
         raise ValueError(f"it has more than {_MAX_SCANS} scans")
+    if _lost_sector(image, data):
+        raise ValueError("a part of it is zeroed")
     try:
         return _strictly(image, data)
     except ValueError:
@@ -57,8 +59,6 @@ def decode(image: Image.Image, data: bytes) -> np.ndarray | None:
         return _strictly(image, data)
     except ValueError as error:
         if "subsampling" in str(error):  # a rare one, which only Pillow's decoder takes
-            if _GAP in data:
-                raise ValueError("a part of it is zeroed") from None
             return None
         spare = re.search(r"(\d+) extraneous bytes before marker 0x(..)", str(error))
         if not spare or not _is_padding(data, int(spare[1]), spare[2] == "d9"):
@@ -91,4 +91,26 @@ def _is_padding(data: bytes, count: int, at_the_end: bool) -> bool:
     body = scan.rstrip(b"\xff").rstrip(scan.rstrip(b"\xff")[-1:])
     if at_the_end and count <= len(scan) - len(body) + _SLACK // 8:
         return True
-    return count <= _SLACK and _GAP not in body
+    return count <= _SLACK
+
+def _lost_sector(image: Image.Image, data: bytes) -> bool:
+    """libjpeg may decode zeros without a word. An encoder writes so many in a row only for blocks that are flat."""
+    segments = list(_segments(data))
+    start = segments[-1][2] if segments else 0
+    if data.find(_GAP, start) < 0:
+        return False
+    scans = data[segments[-1][1] :].partition(_END)[0].rstrip(b"\xff").rstrip(b"\0")
+    if image.info.get("progressive"):  # only its scans of the blocks' means can be that plain
+        headed = (scan for scan in scans.split(b"\xff\xda") if len(scan) > 20)
+        return any(_GAP in scan and scan[int.from_bytes(scan[:2]) - 3 :][:1] != b"\0" for scan in headed)
+    return _GAP in scans and not _flat_is_zeros(b"".join(data[s + 4 : e] for marker, s, e in segments if marker == 0xC4))
+
+
+def _flat_is_zeros(tables: bytes) -> bool:
+    """Whether each Huffman table's code of zeros stands for "no change" or "end of block"."""
+    at = 0
+    while at + 17 < len(tables):
+        if tables[at + 17]:
+            return False
+        at += 17 + sum(tables[at + 1 : at + 17])
+    return at > 0

@@ -39,18 +39,33 @@ class _Reader:
         return found
 
     def times(self) -> list[float]:
-        """When each frame is shown, from the packets alone. Those that an edit list hides come before zero."""
+        """When each frame is shown, from the packets and without decoding them all."""
         self.clip.set(cv2.CAP_PROP_FORMAT, -1)
-        times = []
+        times, keys = [], []
         while self.grab():
             times.append(self.time)
+            if self.clip.get(cv2.CAP_PROP_LRF_HAS_KEY_FRAME):
+                keys.append(self.time)
             if len(times) > _MAX_FRAMES:
                 raise TooLarge(f"the video has more than {_MAX_FRAMES:,} frames")
         self.rewind()
-        if len(set(times)) < len(times) // 2:  # packets with no times of their own
+        if len(set(times)) <= len(times) // 2:  # packets with no times of their own
             times = [self.time for _ in iter(self.grab, False)]
-            self.rewind()
-        return sorted({time for time in times if time > -_EXACT})
+        elif times:
+            hidden = self._hidden(max(times), [*keys, max(times)])
+            times = [time - hidden for time in times if time > hidden - _EXACT]
+        self.rewind()
+        return sorted(set(times))
+
+    def _hidden(self, last: float, keys: list[float]) -> float:
+        """Seconds of packets that are never shown: a clip cut without encoding keeps those back to a key frame."""
+        self.seek_before(last)
+        while self.grab():
+            pass
+        most = keys[min(1, len(keys) - 1)] + last - keys[max(-2, -len(keys))] + 0.5
+        if last - self.time > most:
+            raise BadImage("the video is truncated or damaged, or its codec is not supported")
+        return max(0, last - self.time)
 
     def seek_before(self, time: float) -> None:
         """OpenCV seeks by the average rate, and overshoots where the true one is lower. So each landing is checked."""
