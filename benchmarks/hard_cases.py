@@ -1,4 +1,4 @@
-"""Verdicts, with nothing enrolled, on the photos that detectors tend to flag and on group photos with a pasted face.
+"""Verdicts, with nothing enrolled, on the photos that detectors tend to flag.
 
 python benchmarks/hard_cases.py FOLDER      (any layout that `edge-daemon evaluate` takes; its test split)
 """
@@ -13,10 +13,10 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from edge_daemon import Detector, labels
 from edge_daemon.cli.output import table
-from edge_daemon.features import faces
+from edge_daemon.engines.composed import shipped_finder
 from edge_daemon.imaging import decode, degrade
 
-A_SOURCE, GROUP_FACE = 40, 256
+A_SOURCE, (FIND, _) = 10, shipped_finder()
 
 
 def jpeg(image, quality=92):
@@ -66,46 +66,19 @@ def shares(verdicts):
     return [f"{100 * verdicts[name] / max(1, verdicts.total()):.1f}" for name in ("real", "unsure", "fake")]
 
 
-def group_photo(scene, portraits):
-    """Three portraits with feathered edges, side by side on a scene."""
-    page, mask = ImageOps.fit(scene, (1280, 720)), Image.new("L", (GROUP_FACE,) * 2)
-    ImageDraw.Draw(mask).rounded_rectangle((6, 6, GROUP_FACE - 6, GROUP_FACE - 6), 70, 255)
-    for place, portrait in enumerate(portraits):
-        page.paste(ImageOps.fit(portrait, mask.size), (100 + 410 * place, 220), mask.filter(ImageFilter.BoxBlur(3)))
-    return jpeg(page)
-
-
 def measure(items, library):
-    by_source, images, rng = defaultdict(list), {False: [], True: []}, np.random.default_rng(0)
+    by_source, images = defaultdict(list), {False: [], True: []}
     for item in items:
         by_source[item.source].append(item)
     for item in (item for each in by_source.values() for item in each[:A_SOURCE]):
         images[item.label != labels.REAL].append(Image.fromarray(decode.pixels(item.path.read_bytes())))
-    portraits = {fake: [x for x in each if faces.find(np.asarray(x))] for fake, each in images.items()}
+    portraits = {fake: [x for x in each if FIND(np.asarray(x))] for fake, each in images.items()}
 
     rows = [["%", "photos", "real", "unsure", "fake", "fakes", "real", "unsure", "fake"]]
     for name, treat in KINDS.items():
         rows.append([name])
         for each in (portraits if treat is smoothed_skin else images).values():
             rows[-1] += [len(each), *shares(Counter(library.classify(treat(image))["verdict"] for image in each))]
-    table(rows)
-
-    scenes, rows = (
-        [x for x in images[False] if not faces.find(np.asarray(x))],
-        [["pasted", "face found", *rows[0][2:5]]],
-    )
-    for fake, pasted in portraits.items():
-        verdicts = Counter()
-        for portrait in pasted:
-            left, right = (portraits[False][at] for at in rng.choice(len(portraits[False]), 2))
-            reply = library.classify(
-                group_photo(scenes[rng.integers(len(scenes))], [left, portrait, right]), faces=True
-            )
-            verdicts.update(
-                [f["verdict"] for f in reply["faces"] if 480 < f["box"][0] < 640 and 190 < f["box"][1] < 350][:1]
-            )
-        rows.append([f"{len(pasted)} {'generated' if fake else 'real'}", f"{100 * verdicts.total() / len(pasted):.1f}"])
-        rows[-1] += shares(verdicts)
     table(rows)
 
 

@@ -1,10 +1,11 @@
 """The decoupled paper's tables on a labelled set: its two settings, six heads and ablations. Needs torch.
 
-    python benchmarks/papers.py FOLDER      (an index.csv with the sources named below, and both splits)
+    python benchmarks/papers.py CORPUS      (what `edge-daemon corpus` wrote)
 
 The adapter, PCA and ZCA are fitted anew for each setting, on its train rows. Episodes are `edge-daemon evaluate`'s.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from edge_daemon import config, labels
 from edge_daemon.cli.output import table
-from edge_daemon.engines.decoupled import Adapter
+from edge_daemon.engines.decoupled.engine import ResidualNorm
 from edge_daemon.heads import pool
 from edge_daemon.lab.evaluation.episodes import draw
 from edge_daemon.lab.training import adapter, loop
@@ -29,7 +30,11 @@ SETTINGS = {
 }
 SHOTS, EPISODES = (1, 3, 5, 10), 20
 
-items = labels.dataset(Path(sys.argv[1]))
+taught = set(json.loads(Path(sys.argv[1], "decoupled.json").read_text()))
+asked = {source for _, _, pairs in SETTINGS.values() for pair in pairs for source in pair}
+items = [
+    item for item in labels.dataset(Path(sys.argv[1])) if item.source in (asked if item.split == "test" else taught)
+]
 x, _ = adapter.reservoirs(items, config.load())
 groups, sources = [item.group for item in items], np.array([item.source for item in items])
 
@@ -51,7 +56,7 @@ for name, (trains_on, validation, pairs) in SETTINGS.items():
     rows = [
         n for n, item in enumerate(items) if item.split == "train" and (item.label == "real" or trains_on(item.label))
     ]
-    learned = Adapter(adapter.meta_train(x[rows], [items[n] for n in rows], validation, 500, loop.Run(42)))
+    learned = ResidualNorm(adapter.meta_train(x[rows], [items[n] for n in rows], validation, 500, loop.Run(42)))
     z, adapted = learned.standardise(x), learned(x)
     variances, axes = np.linalg.eigh(np.cov(z[rows].T))
     kept = np.searchsorted(np.cumsum(variances[::-1]), 0.95 * variances.sum()) + 1

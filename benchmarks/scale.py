@@ -35,7 +35,7 @@ with Detector(in_memory=True, workers=1) as library:
         query = milliseconds(lambda _: library.classify(image_id=image_id), range(2000))["p50"]
         print(f"{count} examples of {generators}: enrol {enrol:.0f} ms, add one {add:.0f} ms, query {query:.3f} ms")
 
-extractor = Extractor(engines.load(config.load()), 100)
+extractor = Extractor(engines.load(config.load()), config.load())
 record = extractor.record(crop())
 for count in (1000, 100_000):
     with tempfile.TemporaryDirectory() as folder:
