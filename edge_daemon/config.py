@@ -62,6 +62,12 @@ def _switch(text: str) -> bool:
     return _choice("true", "yes", "on", "1", "false", "no", "off", "0")(text) in ("true", "yes", "on", "1")
 
 
+def _name(text: str) -> str:
+    if len(text) > 64 or not text.isprintable():
+        raise ValueError("a name of at most 64 characters")
+    return text
+
+
 def _path(text: str) -> Path:
     return Path(os.path.expanduser(text))
 
@@ -129,6 +135,7 @@ class Settings:
     endpoint: tuple[str, ...] = _setting((), _addresses, restart=True)
     control: str | None = _setting(None, _address, restart=True)
     key: Path | None = _setting(None, _path)
+    board: str = _setting(lambda: os.uname().nodename, _name)
     engine: str = _setting("edge", _choice(*ENGINES))
     model: Path | None = _setting(None, _path)
     head: str = _setting("auto", str.lower)

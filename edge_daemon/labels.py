@@ -3,7 +3,8 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +15,11 @@ REAL, FAKE, FACESWAP = "real", "fake", "faceswap"
 ALTERED = (FACESWAP, "reenactment")  # the labels of pictures in which only a face is fake
 MANIFEST, CLIPS = "index.csv", "clips.csv"
 
-_CLASS_FOLDERS = {"real": REAL, "0_real": REAL, "nature": REAL, "fake": FAKE, "1_fake": FAKE, "ai": FAKE}
+_THINGS = r"([ _-]?(photo|photograph|image|img|picture|pic|face|sample|example)s?)?"
+_REAL_NAME = re.compile(rf"(0[ _-]?)?(reals?|genuine|authentic){_THINGS}")
+_FAKE_NAME = re.compile(rf"(1[ _-]?)?fakes?{_THINGS}")
+_SOUNDS_REAL = re.compile(r"(^|[\W_])(reals?|genuine|authentic|originals?|natur(e|al)|photos?|camera|human)($|[\W_])")
+_HOW_TO_LABEL = "put real photos into a top folder named 'real', and others into one named after their generator"
 _SPLIT_FOLDERS = {"train": "train", "val": "test", "test": "test"}
 
 
@@ -30,18 +35,17 @@ class Item:
 
 
 def canonical_label(name: str) -> str:
-    """`Real`, `real ` and `0_real` are one label, and so are both Unicode spellings of an accent."""
-    label = unicodedata.normalize("NFC", printable(name)).strip().lower()
-    return {"0_real": REAL, "1_fake": FAKE}.get(label, label)
+    """`Real`, `reals`, `Real Photos` and `0_real` are one label, and so are both Unicode spellings of an accent."""
+    label = _plain(name)
+    return REAL if _REAL_NAME.fullmatch(label) else FAKE if _FAKE_NAME.fullmatch(label) else label
 
 
-def by_subfolder(folder: Path) -> list[Item]:
-    """One subfolder a label; a folder inside that names the source."""
-    return [_item(folder, path, parts[0], "/".join(parts[:2])) for path, parts in _below(folder)]
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", printable(name)).strip().lower()
 
 
 def dataset(folder: Path, split: str | None = None) -> list[Item]:
-    """Read a manifest, GenImage's layout, `0_real`/`1_fake`, or one folder a label.
+    """The one reader of `enroll`, `evaluate` and `train`: a manifest, a pair of class folders, or one folder a label.
 
     Where the layout has splits, only the images of `split` are returned.
     """
@@ -77,30 +81,56 @@ def _below(folder: Path) -> list[tuple[Path, tuple[str, ...]]]:
         raise BadRequest(f"{folder} is not a folder")
     found = [(path, path.relative_to(folder).parts[:-1]) for path in walk([folder])]
     if loose := next((path for path, parts in found if not parts), None):
-        raise BadRequest(
-            f"{printable(loose)} has no label: move it into a subfolder named 'real' or after its generator"
-        )
+        raise BadRequest(f"{printable(loose)} has no label: {_HOW_TO_LABEL}")
     if not found:
         raise BadRequest(f"{folder} holds no images")
     return found
 
 
-def _item(folder: Path, path: Path, label: str, source: str, split: str = "") -> Item:
-    source = canonical_label(source)
-    return Item(path, canonical_label(label), source, printable(path.relative_to(folder)), split, source)
-
-
 def _from_layout(folder: Path) -> list[Item]:
-    items = []
-    for path, parts in _below(folder):
-        names = [part.lower() for part in parts]
-        split = next((_SPLIT_FOLDERS[name] for name in names if name in _SPLIT_FOLDERS), "")
-        names = [name for name in names if name not in _SPLIT_FOLDERS] or names
-        kind = next((_CLASS_FOLDERS[name] for name in names if name in _CLASS_FOLDERS), None)
-        label = REAL if kind == REAL else FAKE if names[0] in _CLASS_FOLDERS else names[0]
-        label = re.sub(r"^imagenet_(ai_\d+_)?", "", label)  # GenImage's archives: imagenet_ai_0419_biggan
-        items.append(_item(folder, path, label, "/".join(names[:2]), split))
+    found, children = _below(folder), defaultdict[tuple[str, ...], set[str]](set)
+    for parts in {parts for _, parts in found}:
+        for depth, part in enumerate(parts):
+            children[parts[:depth]].add(canonical_label(part))
+    items, decided = [], dict[tuple[str, ...], tuple[str, str, str]]()
+    for path, parts in found:
+        if parts not in decided:
+            decided[parts] = _decide(folder, parts, children)
+        label, source, split = decided[parts]
+        items.append(Item(path, label, source, printable(path.relative_to(folder)), split, source))
     return items
+
+
+def _decide(folder: Path, parts: tuple[str, ...], children: Mapping[tuple[str, ...], set[str]]) -> tuple[str, str, str]:
+    """A folder's label, source and split.
+
+    The top folder is the label. Further down, only a pair of classes side by side, such as `ai` and `nature`, says
+    otherwise: alone, `sdxl/nature` is a subject, and `sdxl/real` could be anything.
+    """
+    split = next((_SPLIT_FOLDERS[_plain(part)] for part in parts if _plain(part) in _SPLIT_FOLDERS), "")
+    depths = [depth for depth, part in enumerate(parts) if _plain(part) not in _SPLIT_FOLDERS]
+    if not depths:
+        raise BadRequest(f"{printable(folder.joinpath(*parts))} has images with no label: {_HOW_TO_LABEL}")
+    label = ""
+    for depth in depths:
+        name, siblings = canonical_label(parts[depth]), children[parts[:depth]]
+        paired = bool(siblings & {REAL, "nature"} and siblings & {FAKE, "ai"})
+        side = {"nature": REAL if paired else name, "ai": FAKE if paired or not label else name}.get(name, name)
+        doubt = ""
+        if not label:
+            label = re.sub(r"^imagenet_(ai_\d+_)?", "", side)  # GenImage's archives: imagenet_ai_0419_biggan
+            below = (own for key, own in children.items() if key[: depth + 1] == parts[: depth + 1])
+            if label != REAL and _SOUNDS_REAL.search(label) and not any(own & {FAKE, "ai"} for own in below):
+                doubt = "may hold real photos or a generator's images"
+        elif side == REAL and label != REAL:
+            doubt = "" if (paired or _plain(parts[depth]) == "0_real") and label != FAKE else f"is inside {label!r}"
+            label = REAL
+        elif side == FAKE and label == REAL:
+            doubt = "is inside a folder of real photos"
+        if doubt:
+            where = printable(folder.joinpath(*parts[: depth + 1]))
+            raise BadRequest(f"the label of {where} is ambiguous, since it {doubt}: {_HOW_TO_LABEL}")
+    return label, "/".join(_plain(parts[depth]) for depth in depths[:2]), split
 
 
 def image_root(folder: Path) -> Path:

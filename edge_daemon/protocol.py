@@ -19,6 +19,7 @@ MAX_PROFILE_BYTES, MAX_PROFILE_EXAMPLES = 512 * 2**20, 5000
 MAX_BOXES = 64
 
 Name = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
+Chosen = Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1)]  # ids, their starts, or names
 Side = Annotated[int, Meta(ge=1, le=1_000_000)]
 Place = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Length = Annotated[float, Meta(ge=1, le=1e6)]
@@ -84,6 +85,7 @@ class Enroll(_Message):
     profile: Name = DEFAULT_PROFILE
     names: list[Annotated[str, Meta(max_length=4096)]] | None = None
     replace: bool = False
+    strict: bool = False
     dry_run: bool = False
 
 
@@ -97,12 +99,20 @@ class Profiles(_Message):
 
 class Remove(_Message):
     profile: Name
-    examples: Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1)] | None = None
+    examples: Chosen | None = None
+    dry_run: bool = False
+
+
+class Relabel(_Message):
+    profile: Name
+    examples: Chosen
+    label: Name
     dry_run: bool = False
 
 
 class Rollback(_Message):
     profile: Name = DEFAULT_PROFILE
+    redo: bool = False
 
 
 class Export(_Message):
@@ -122,7 +132,7 @@ class Reload(_Message):
     pass
 
 
-ControlRequest: TypeAlias = Enroll | Import | Profiles | Remove | Rollback | Export | Explain | Purge | Reload
+ControlRequest: TypeAlias = Enroll | Import | Profiles | Remove | Relabel | Rollback | Export | Explain | Purge | Reload
 Request: TypeAlias = Ping | Status | Submit | Classify | ControlRequest
 
 _KINDS: dict[str, type[Request]] = {kind.__name__.lower(): kind for kind in get_args(Request)}

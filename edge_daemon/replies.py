@@ -53,8 +53,11 @@ class Answer(Picture):
     provenance: dict[str, Any]
     profile: str
     revision: int
+    profile_hash: str
+    board: str
     model: str
     cached: bool
+    enrolled: bool  # it is one of the profile's examples
 
 
 class Moment(Picture):
@@ -78,4 +81,6 @@ class Clip(Judgement):
     provenance: dict[str, Any]
     profile: str
     revision: int
+    profile_hash: str
+    board: str
     model: str

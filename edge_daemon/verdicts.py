@@ -10,16 +10,18 @@ from enum import IntEnum
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from .labels import ALTERED
+from .labels import ALTERED, REAL
 from .replies import Face, Judgement, Picture, Reason, Verdict
 
 T = TypeVar("T")
+J = TypeVar("J", bound=Judgement)
 
 SIZEABLE = 1 / 8  # of the picture's short side: such a face must look real for the picture to be real
 PORTRAIT = 1 / 4  # such a face is the picture's subject, and has a vote on the picture as a whole
 FACE_PRIOR = 1.0  # logits: a fake face in a real picture is taken to be rarer than a generated picture
+_KNOWN = 0.99
 _SEEN = 3  # frames in which a face must be seen for its track to count
 
 
@@ -116,6 +118,21 @@ def judge_picture(
         generators=decided.generators,
         faces=faces,
     )
+
+
+def as_enrolled(picture: Picture, label: str, declares_ai: bool) -> Picture:
+    """An example gets the label that the operator gave it, with a score that agrees."""
+    if picture.reason is Reason.NO_FACE:
+        return picture
+    if label != REAL:
+        return replace(picture, verdict=Verdict.FAKE, reason=None, generator=label, p_fake=max(picture.p_fake, _KNOWN))
+    reason = Reason.DECLARED_AI if declares_ai else None
+
+    def cleared(judged: J) -> J:
+        verdict, p_fake = Verdict.UNSURE if reason else Verdict.REAL, min(judged.p_fake, 1 - _KNOWN)
+        return replace(judged, verdict=verdict, reason=reason, generator=None, p_fake=p_fake)
+
+    return replace(cleared(picture), faces=[cleared(face) if face.generators else face for face in picture.faces])
 
 
 def _judge_face(sighting: Sighting, crowd: int) -> Face:

@@ -109,6 +109,8 @@ def test_a_name_stays_text_in_csv_and_on_a_terminal(folder):
     ("files", "expected"),
     [
         (["Real/a", "sdxl/run 1/b"], ["real", "sdxl"]),
+        (["Real Photos/a", "reals/b", "sdxl/nature/c"], ["real", "real", "sdxl"]),
+        (["ai/a", "nature/b"], ["fake", "real"]),
         (["0_real/a", "1_fake/b"], ["real", "fake"]),
         (["progan/cat/0_real/a", "progan/cat/1_fake/b"], ["real", "progan"]),
         (
@@ -122,6 +124,15 @@ def test_the_layouts_of_a_data_set(folder, files, expected):
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).touch()
     assert [item.label for item in labels.dataset(folder, "test")] == expected
+
+
+@pytest.mark.parametrize("place", ["nature/a", "my real pictures/a", "sdxl/real/a", "real/fake/a", "camera roll/a"])
+def test_every_command_refuses_an_ambiguous_label(folder, place):
+    for file in (place, "flux/b"):
+        (folder / "set" / file).parent.mkdir(parents=True)
+        shutil.copy(REALS[0], folder / "set" / file)
+    for command in (["enroll"], ["evaluate"], ["train", "--out", folder / "model"]):
+        assert f"{os.path.dirname(place)} is ambiguous" in run(*command, folder / "set", status=2).err
 
 
 def test_a_manifest(folder):

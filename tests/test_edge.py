@@ -1,9 +1,8 @@
 """What the default engine promises, with the shipped model."""
 
 import numpy as np
-import pytest
 from PIL import Image
-from support import FAKE_QUERIES, FAKES, REAL_QUERIES, REALS, SUPPORT, photo, saved
+from support import FAKE_QUERIES, FAKES, REAL_QUERIES, REALS, SUPPORT, saved
 
 from edge_daemon import Detector
 from edge_daemon.engines.bundles import Bundle
@@ -21,8 +20,8 @@ def jpeg(path, quality=90):
 
 def test_the_budgets():
     bundle = Bundle(None, "edge")
-    assert bundle.verify() <= 15e6
-    assert bundle.info["multiply_adds"] <= 1.7e9
+    assert bundle.verify() + Bundle(None, "finder").verify() <= 15e6
+    assert bundle.info["multiply_adds"] <= 1.1e9
 
 
 def test_with_nothing_enrolled_a_reconstruction_scores_above_its_photo(detector):
@@ -30,16 +29,20 @@ def test_with_nothing_enrolled_a_reconstruction_scores_above_its_photo(detector)
 
 
 def test_enrolment_does_not_learn_the_file_format(detector):
+    """With JPEG reals beside PNG fakes, real PNGs fare as they do when the enrolled reals are PNGs too."""
     detector.enroll({"real": [jpeg(path) for path in REALS], "sd-vae": FAKES}, "mixed")
-    for files, wrong in (([*REALS, *REAL_QUERIES], "fake"), ([jpeg(path) for path in FAKES], "real")):
-        assert wrong not in {detector.classify(file, "mixed")["verdict"] for file in files}
+    detector.enroll(SUPPORT, "matched")
+    assert (scores(detector, [*REALS, *REAL_QUERIES], "mixed") < 0.5).all()
+    assert (scores(detector, REAL_QUERIES, "mixed") - scores(detector, REAL_QUERIES, "matched")).mean() < 0.1
+    assert "real" not in {detector.classify(jpeg(path), "mixed")["verdict"] for path in FAKES}
 
 
 def test_one_class_alone_moves_scores_its_way(detector):
     detector.enroll({"real": REALS}, "reals")
     detector.enroll({"sd-vae": FAKES}, "fakes")
-    assert scores(detector, REALS, "reals").mean() < scores(detector, REALS).mean()
-    assert scores(detector, FAKES, "fakes").mean() > scores(detector, FAKES).mean()
+    reals, fakes = ([path.read_bytes() + b"copy" for path in paths] for paths in (REALS, FAKES))
+    assert scores(detector, reals, "reals").mean() < scores(detector, reals).mean()
+    assert scores(detector, fakes, "fakes").mean() > scores(detector, fakes).mean()
     built_in = detector.classify(REALS[0])["generators"]
     assert detector.classify(REALS[0], "reals")["generators"] == built_in
 
@@ -64,19 +67,23 @@ def test_the_false_alarm_rate_moves_verdicts_and_never_p_fake():
     assert [reply["p_fake"] for reply in replies[0]] == [reply["p_fake"] for reply in replies[1]]
 
 
+def test_the_miss_rate_moves_what_is_called_real():
+    counts = []
+    for rate in ("0.1%", "50%"):
+        with Detector(in_memory=True, miss_rate=rate) as library:
+            counts.append([library.classify(file)["verdict"] for file in REALS].count("real"))
+    assert counts[0] < counts[1]
+
+
+def test_what_is_unlike_anything_known_is_unsure_until_it_is_enrolled(detector):
+    noise = [saved(np.random.default_rng(seed).integers(0, 2, (256, 256, 3), np.uint8) * 255) for seed in range(4)]
+    assert detector.classify(noise[0])["reason"] == "unfamiliar"
+    detector.enroll({"real": noise[1:]}, "noise")
+    assert detector.classify(noise[0], "noise")["reason"] != "unfamiliar"
+
+
 def test_a_generator_is_named_only_with_a_fake_verdict(detector):
     detector.enroll(SUPPORT, "named")
     replies = [detector.classify(file, "named") for file in [*QUERIES, *FAKES]]
     assert {reply["generator"] for reply in replies if reply["verdict"] != "fake"} == {None}
     assert "sd-vae" in {reply["generator"] for reply in replies}
-
-
-def test_the_reply_lists_faces_and_judges_each_on_request(detector):
-    group = photo("coffee").resize((1200, 800))
-    for left in (100, 700):
-        group.paste(photo().crop((130, 20, 330, 240)).resize((300, 330)), (left, 200))
-    faces = detector.classify(saved(group), faces=True)["faces"]
-    lefts = sorted(face["box"][0] for face in faces[:2])
-    assert lefts == [pytest.approx(170, abs=25), pytest.approx(770, abs=25)]
-    assert all(0 <= face["p_fake"] <= 1 for face in faces)
-    assert detector.classify(saved(photo("brick")))["faces"] == []

@@ -19,7 +19,7 @@ def test_the_generated_half_lights_up(detector, fake_side):
         if left + side <= 192 or left >= 192:
             logits[left >= 192].append(region["logit"])
     assert np.mean(logits[fake_side]) > np.mean(logits[1 - fake_side]) + 1
-    picture = np.asarray(Image.open(io.BytesIO(reply["picture"])), float)[60:620, 20:580]
+    picture = np.asarray(Image.open(io.BytesIO(reply["picture"])), float)[96:656, 20:580]
     redness = [(half[..., 0] - half[..., 2]).mean() for half in np.hsplit(picture, 2)]
     assert redness[fake_side] > redness[1 - fake_side] + 10
 
@@ -28,9 +28,12 @@ def test_the_generated_half_lights_up(detector, fake_side):
 def test_the_contributions_sum_to_the_real_score(engine):
     with Detector(in_memory=True, engine=engine) as library:
         library.enroll(SUPPORT)
-        reply = library.explain(example := SUPPORT["sd-vae"][0])
-        assert reply["p_fake"] == library.classify(example)["p_fake"]
-    assert 1 / (1 + math.exp(-sum(reply["contributions"].values()))) == pytest.approx(reply["p_fake"], abs=0.01)
+        reply = library.explain(example := SUPPORT["sd-vae"][2])
+        other = library.explain(REAL_QUERIES[1])
+        assert other["p_fake"] == library.classify(REAL_QUERIES[1])["p_fake"]
+    assert sum(other["contributions"].values()) == pytest.approx(
+        math.log(other["p_fake"] / (1 - other["p_fake"])), abs=0.02
+    )
     assert (reply["nearest"][0]["name"], reply["nearest"][0]["distance"]) == (str(example), pytest.approx(0, abs=1e-3))
 
 

@@ -29,6 +29,10 @@ def test_add_replace_remove_and_roll_back(library):
     assert library.enroll({"B": FAKES[2:4]})["revision"] == 2  # a repeat does not use up the rollback
     assert library.rollback()["revision"] == 3
     assert library.classify(REAL_QUERIES[0]) == before | {"revision": 3, "cached": True}
+    with pytest.raises(BadRequest, match="undone already"):
+        library.rollback()
+    assert library.rollback(redo=True)["labels"] == {"a": 2, "b": 2, "real": 2}
+    assert library.rollback()["labels"] == {"a": 2, "real": 2}
 
     library.remove("default", [library.examples()[0]["id"][:8]])
     assert names(library) == list(map(str, REALS[1:2] + FAKES[:2]))

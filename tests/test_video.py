@@ -32,7 +32,8 @@ def enrolled(detector):
 def test_the_timeline_has_each_frames_own_score(folder, enrolled):
     reply = clips.classify(enrolled, clip(folder / "a.avi", stills := REALS[:4] + FAKES[:6]), frames=10)
     assert [frame["time"] for frame in reply["timeline"]] == [second + 0.5 for second in range(10)]
-    assert [frame["p_fake"] for frame in reply["timeline"]] == [enrolled.classify(each)["p_fake"] for each in stills]
+    copies = [enrolled.classify(each.read_bytes() + b"copy") for each in stills]
+    assert [frame["p_fake"] for frame in reply["timeline"]] == [copy["p_fake"] for copy in copies]
     assert reply["verdict"] == "fake"
 
 

@@ -38,7 +38,20 @@ def _shots(context: click.Context, parameter: click.Parameter, text: str) -> lis
 @click.option("--html", type=options.PATH, metavar="FILE", help="Also write a self-contained report.")
 @click.option("--cache/--no-cache", default=True, help="Keep the images' features, so that the next run is quick.")
 @options.as_json
-@options.settings("engine", "model", "head", "hub", "false_alarm_rate", "miss_rate", "workers")
+@click.option("--profile", metavar="NAME", help="Score this live profile beside the built-in one, and enrol nothing.")
+@options.settings(
+    "state_dir",
+    "endpoint",
+    "control",
+    "key",
+    "engine",
+    "model",
+    "head",
+    "hub",
+    "false_alarm_rate",
+    "miss_rate",
+    "workers",
+)
 def evaluate(
     folder: Path,
     shots: list[int],
@@ -46,15 +59,20 @@ def evaluate(
     seed: int,
     html: Path | None,
     cache: bool,
+    profile: str | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Measure how well an engine works on your images.
 
     FOLDER has one subfolder a label, GenImage's layout, 0_real and 1_fake, or an index.csv.
-    Where it has splits, the test images are used. No profile is read or changed.
+    Where it has splits, the test images are used. No profile is changed.
     """
     settings, items = config.load(**flags), labels.dataset(folder, "test")
+    if profile:
+        if html:
+            raise click.UsageError("--html reports on episodes, so it does not go with --profile")
+        return _evaluate_profile(items, profile, as_json, flags)
     if html and not html.parent.is_dir():
         raise click.BadParameter(f"{html.parent} is not a folder", param_hint="--html")
     # A missing extra is named before the work.
@@ -85,6 +103,19 @@ def evaluate(
         say(*(f"note: {note}" for note in result["notes"]))
     if html and report:
         html.write_text(report.render(result, images, engine, folder.resolve().name), "utf-8", "replace")
+
+
+def _evaluate_profile(items: list[labels.Item], profile: str, as_json: bool, flags: dict[str, Any]) -> None:
+    from ..lab.evaluation import live
+
+    with options.backend(flags) as api, progress("classifying") as advance:
+        result = live.compare(api, items, profile, advance)
+    for note in result["skipped"]:
+        complain(note, "skipped")
+    if as_json:
+        return say_json(result)
+    table(live.table(result))
+    say("", f"{result['own_examples']} of the profile's own examples were left out", *result["notes"])
 
 
 @click.command()

@@ -8,6 +8,7 @@ import click
 
 from .. import config
 from ..config import MB
+from ..errors import EdgeDaemonError
 from . import options
 from .output import complain, say, say_json, table
 
@@ -29,18 +30,29 @@ def serve(**flags: Any) -> None:
 @click.command()
 @options.as_json
 @options.finding
-def status(as_json: bool, **flags: Any) -> None:
-    """Show what the running daemon is doing."""
+def status(as_json: bool, **flags: Any) -> int:
+    """Show what the daemon is doing, or compare several.
+
+    With more than one --endpoint, it exits with 1 if the boards' models, rates or profiles differ.
+    """
+    if len(endpoints := config.gather(None, {"endpoint": flags["endpoint"]}).endpoint) > 1:
+        return _compare(endpoints, as_json, flags)
     with options.running(flags) as client:
         now = client.status()
     if as_json:
-        return say_json(now)
+        say_json(now)
+        return 0
     queue, cache, heat = now["queue"], now["cache"], now["temperature_c"]
     rows = [
+        ("name", now["board"]),
         ("engine", f"{now['engine']}, model {now['model']}, version {now['version']}, up {now['uptime_s']:.0f} s"),
         (
             "profiles",
-            ", ".join(f"{name} (revision {revision})" for name, revision in now["profiles"].items()) or "none enrolled",
+            ", ".join(
+                f"{name} (revision {revision}) {now['profile_hashes'][name]}"
+                for name, revision in now["profiles"].items()
+            )
+            or "none enrolled",
         ),
         ("queue", f"{queue['requests']} requests, {queue['bytes'] / MB:.0f} of {queue['capacity'] / MB:.0f} MB"),
         ("workers", now["workers"]),
@@ -63,6 +75,28 @@ def status(as_json: bool, **flags: Any) -> None:
         ),
     ]
     table(rows)
+    return 0
+
+
+def _compare(endpoints: tuple[str, ...], as_json: bool, flags: dict[str, Any]) -> int:
+    boards, failed = {}, False
+    for endpoint in endpoints:
+        try:
+            with options.running(flags | {"endpoint": [endpoint]}) as client:
+                boards[endpoint] = client.status()
+        except EdgeDaemonError as error:
+            failed = bool(complain(str(error)))
+    keys = ("engine", "model", "false_alarm_rate", "miss_rate")
+    rows = {key.replace("_", " "): [now[key] for now in boards.values()] for key in keys}
+    for name in sorted({name for now in boards.values() for name in now["profile_hashes"]}):
+        rows[f"profile {name}"] = [now["profile_hashes"].get(name, "missing") for now in boards.values()]
+    differing = [subject for subject, values in rows.items() if len(set(values)) > 1]
+    if as_json:
+        say_json({"boards": boards, "differing": differing})
+    else:
+        lines = [(subject, *values, "DIFFERS" if subject in differing else "") for subject, values in rows.items()]
+        table([("", *boards, ""), ("board", *(now["board"] for now in boards.values()), ""), *lines])
+    return 2 if failed else int(bool(differing))
 
 
 @click.command()

@@ -1,8 +1,9 @@
 """enroll, and the commands that list and change profiles."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +11,9 @@ from .. import config, files, labels
 from ..errors import BadRequest, TooLarge
 from . import options
 from .output import complain, progress, say, say_json, table
+
+if TYPE_CHECKING:
+    from ..client.api import Api
 
 name_argument = click.argument("name", default="default")
 replace_option = click.option("--replace", is_flag=True, help="Start the profile afresh instead of adding to it.")
@@ -33,6 +37,15 @@ def _labels(counts: dict[str, int]) -> str:
     return ", ".join(f"{count} {label}" for label, count in counts.items()) or "no examples"
 
 
+def _examples(api: "Api", profile: str, given: tuple[str, ...]) -> list[str]:
+    """A file that is still there is known by its content, under whatever path it was enrolled."""
+    from ..protocol import MAX_FRAME, image_id
+
+    known = {example["id"] for example in api.examples(profile)}
+    ids = (image_id(files.read(Path(text), MAX_FRAME)) if os.path.isfile(text) else text for text in given)
+    return [own if own in known else text for own, text in zip(ids, given, strict=True)]
+
+
 def _report(reply: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return say_json(reply)
@@ -40,6 +53,10 @@ def _report(reply: dict[str, Any], as_json: bool) -> None:
     say(f"profile '{reply['profile']}' {state} {_labels(reply['labels'])}")
     if reply.get("cv_accuracy") is not None:
         say(f"cross-validated accuracy: {reply['cv_accuracy']:.0%} ({reply['head']} head)")
+    for kind in ("better", "worse"):
+        say(*(f"{kind}: {text}" for text in reply.get(kind, ())))
+    if reply.get("reference") and not reply["worse"]:
+        say("nothing got noticeably worse on the model's reference images")
     for warning in reply["warnings"]:
         complain(warning, "warning")
 
@@ -53,6 +70,7 @@ def _report(reply: dict[str, Any], as_json: bool) -> None:
 @click.option("--generator", metavar="NAME", help="What made the --fake images.")
 @click.option("--profile", default="default", show_default=True, metavar="NAME", help="The profile.")
 @replace_option
+@click.option("--force", is_flag=True, help="Enrol even if a whole label looks wrong.")
 @options.dry_run
 @options.as_json
 @options.working
@@ -63,6 +81,7 @@ def enroll(
     generator: str | None,
     profile: str,
     replace: bool,
+    force: bool,
     dry_run: bool,
     as_json: bool,
     **flags: Any,
@@ -79,7 +98,7 @@ def enroll(
     if generator is not None and (not fake or labels.canonical_label(generator) == labels.REAL):
         raise click.UsageError("--generator names what made the --fake images, and cannot be 'real'")
     examples = defaultdict(list)
-    for item in labels.by_subfolder(folder) if folder else ():
+    for item in labels.dataset(folder, "train") if folder else ():
         examples[item.label].append(item.path)
     for label, paths in ((labels.REAL, real), (generator or labels.FAKE, fake)):
         if paths and not (found := list(files.walk(paths))):
@@ -91,7 +110,7 @@ def enroll(
             f"these files take {size // config.MB} MB, and a profile holds at most {MAX_PROFILE_BYTES // config.MB} MB"
         )
     with options.backend(flags) as api, progress("enrolling") as advance:
-        reply = api.enroll(examples, profile, replace=replace, dry_run=dry_run, progress=advance)
+        reply = api.enroll(examples, profile, replace=replace, dry_run=dry_run, strict=not force, progress=advance)
     _report(reply, as_json)
 
 
@@ -112,8 +131,8 @@ def list_profiles(as_json: bool, **flags: Any) -> None:
     elif found:
         table(
             [
-                ("PROFILE", "REVISION", "EXAMPLES"),
-                *((each["profile"], each["revision"], _labels(each["labels"])) for each in found),
+                ("PROFILE", "REVISION", "HASH", "EXAMPLES"),
+                *((each["profile"], each["revision"], each["profile_hash"], _labels(each["labels"])) for each in found),
             ]
         )
     else:
@@ -136,27 +155,41 @@ def show(name: str, as_json: bool, **flags: Any) -> None:
 
 @profile.command()
 @click.argument("name")
-@click.argument("ids", nargs=-1)
+@click.argument("ids", nargs=-1, metavar="[ID|PATH]...")
 @click.option("--all", "whole", is_flag=True, help="Remove the whole profile.")
 @options.dry_run
 @options.as_json
 @options.working
 def remove(name: str, ids: tuple[str, ...], whole: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
-    """Remove examples by id, or with --all the profile."""
+    """Remove examples by id or by path, or with --all the profile."""
     if whole == bool(ids):
-        raise click.UsageError("give either the ids that `profile show` lists, or --all")
+        raise click.UsageError("give either examples (paths, or the ids that `profile show` lists) or --all")
     with options.backend(flags) as api:
-        _report(api.remove(name, ids or None, dry_run=dry_run), as_json)
+        _report(api.remove(name, _examples(api, name, ids) or None, dry_run=dry_run), as_json)
+
+
+@profile.command()
+@click.argument("name")
+@click.argument("label")
+@click.argument("ids", nargs=-1, required=True, metavar="ID|PATH...")
+@options.dry_run
+@options.as_json
+@options.working
+def relabel(name: str, label: str, ids: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """Give examples another label."""
+    with options.backend(flags) as api:
+        _report(api.relabel(name, _examples(api, name, ids), label, dry_run=dry_run), as_json)
 
 
 @profile.command()
 @name_argument
+@click.option("--redo", is_flag=True, help="Make the change that was undone again.")
 @options.as_json
 @options.working
-def rollback(name: str, as_json: bool, **flags: Any) -> None:
-    """Undo the last change. Doing so again redoes it."""
+def rollback(name: str, redo: bool, as_json: bool, **flags: Any) -> None:
+    """Undo the last change."""
     with options.backend(flags) as api:
-        _report(api.rollback(name), as_json)
+        _report(api.rollback(name, redo=redo), as_json)
 
 
 @profile.command("export")

@@ -80,9 +80,13 @@ class Api(ABC):
         *,
         replace: bool = False,
         dry_run: bool = False,
+        strict: bool = False,
         progress: Progress | None = None,
     ) -> Reply:
-        """Add examples by label, such as `{"real": [...], "sdxl": [...]}`: all of them, or none."""
+        """Add examples by label, such as `{"real": [...], "sdxl": [...]}`: all of them, or none.
+
+        With `strict`, a label that looks wrong as a whole is refused, and not only warned of.
+        """
         pairs = [(label, file) for label, members in examples.items() for file in members]
         names = [files.printable(Path(file)) if isinstance(file, str | os.PathLike) else "" for _, file in pairs]
         header = {"op": "enroll", "profile": profile, "labels": [label for label, _ in pairs], "names": names}
@@ -94,7 +98,7 @@ class Api(ABC):
                     raise TooLarge(f"with it, the files are past a profile's {MAX_PROFILE_BYTES >> 20} MB")
             except EdgeDaemonError as error:
                 raise type(error)(f"{name}: {error}") from None
-        return self.request(header | {"replace": replace, "dry_run": dry_run}, frames, progress)
+        return self.request(header | {"replace": replace, "dry_run": dry_run, "strict": strict}, frames, progress)
 
     def profiles(self) -> list[Reply]:
         return list(self.request({"op": "profiles"})["profiles"])
@@ -103,13 +107,17 @@ class Api(ABC):
         return list(self.request({"op": "profiles", "profile": profile})["examples"])
 
     def remove(self, profile: str, examples: Sequence[str] | None = None, *, dry_run: bool = False) -> Reply:
-        """Remove a whole profile, or the examples whose ids start as given."""
+        """Remove a whole profile, or the examples that are given by name or by the start of an id."""
         chosen = None if examples is None else list(examples)
         return self.request({"op": "remove", "profile": profile, "examples": chosen, "dry_run": dry_run})
 
-    def rollback(self, profile: str = DEFAULT_PROFILE) -> Reply:
-        """Undo a profile's last change. Doing so again redoes it."""
-        return self.request({"op": "rollback", "profile": profile})
+    def relabel(self, profile: str, examples: Sequence[str], label: str, *, dry_run: bool = False) -> Reply:
+        fields = {"profile": profile, "examples": list(examples), "label": label, "dry_run": dry_run}
+        return self.request({"op": "relabel", **fields})
+
+    def rollback(self, profile: str = DEFAULT_PROFILE, *, redo: bool = False) -> Reply:
+        """Undo a profile's last change, or with `redo` make an undone one again."""
+        return self.request({"op": "rollback", "profile": profile, "redo": redo})
 
     def explain(self, image: File, profile: str | None = None) -> Reply:
         """The verdict with its grounds, and under `picture` a PNG that shows them."""

@@ -44,7 +44,7 @@ class Metrics:
 
 
 def serve_prometheus(address: str, status: Callable[[], Reply]) -> None:
-    """No label holds a user's text, so the number of series is fixed."""
+    """No label holds a user's text."""
     from prometheus_client import CollectorRegistry, core, start_http_server
 
     class Collector:
@@ -68,6 +68,10 @@ def serve_prometheus(address: str, status: Callable[[], Reply]) -> None:
                 for key, count in now[name].items():
                     counter.add_metric([key], count)
                 yield counter
+            profiles = core.GaugeMetricFamily("edge_daemon_profile", "profiles in use, by content", labels=["hash"])
+            for content, count in Counter(now["profile_hashes"].values()).items():
+                profiles.add_metric([content], count)
+            yield profiles
             summary = core.SummaryMetricFamily("edge_daemon_stage_seconds", "latency by stage", labels=["stage"])
             for stage, times in now["latency_ms"].items():
                 summary.add_metric([stage], times["count"], times["sum"] / 1000)

@@ -14,7 +14,7 @@ from ..features.finder import Finder
 from ..features.layout import Box
 from ..features.network import Network
 from ..heads import bayes
-from ..heads.base import Arrays, Head, Support
+from ..heads.base import Arrays, Head, Reference, Support
 from ..imaging import degrade
 from .arrays import unpack
 from .base import FACE, Engine, Expert, FaceFinder, fingerprint, shapley
@@ -45,9 +45,16 @@ def copies(rgb: np.ndarray, faces: Sequence[Box], of_face: bool = False) -> list
 class Composed(Expert):
     """Blocks of features, a frozen adapter, and a head that starts from the zero-shot model."""
 
-    def __init__(self, parts: Mapping[str, blocks.Block], adapter: Arrays, head: Arrays, of_face: bool) -> None:
+    def __init__(
+        self,
+        parts: Mapping[str, blocks.Block],
+        adapter: Arrays,
+        head: Arrays,
+        reference: Reference | None,
+        of_face: bool,
+    ) -> None:
         self._blocks, self._adapter, self._of_face = parts, Adapter(adapter, list(parts)), of_face
-        self.built_in = self._built_in = bayes.Bayes(head)
+        self.built_in = self._built_in = bayes.Bayes(head, reference)
 
     def features(self, rgb: np.ndarray, faces: Sequence[Box]) -> list[np.ndarray]:
         look = blocks.Look(rgb, faces)
@@ -60,10 +67,10 @@ class Composed(Expert):
         return copies(rgb, faces, self._of_face)
 
     def fit(self, support: Support, validate: bool = True) -> Arrays:
-        return bayes.fit(support, self._built_in.arrays, validate)
+        return bayes.fit(support, self._built_in.arrays, validate, self._built_in.reference)
 
     def head(self, arrays: Arrays) -> Head:
-        return bayes.Bayes(arrays)
+        return bayes.Bayes(arrays, self._built_in.reference)
 
     def nearness(self, vectors: np.ndarray) -> np.ndarray:
         return bayes.signature(vectors, self._built_in.arrays)
@@ -76,6 +83,11 @@ class Composed(Expert):
             return head.score(self._adapter.finish(masked, strangeness)).logit
 
         return shapley(list(self._blocks), logit)
+
+
+def _reference(arrays: Arrays) -> Reference:
+    groups = list(zip(arrays["names"].tolist(), arrays["fake"].tolist(), strict=True))
+    return Reference(arrays["vectors"].astype(np.float32), arrays["members"], groups)
 
 
 def shipped_finder() -> tuple[FaceFinder, str]:
@@ -94,7 +106,8 @@ def load(bundle: Bundle, fetched: Mapping[str, Callable[[], Network]] | None = N
     def expert(name: str, about: Mapping[str, Any]) -> Expert:
         parts = {block: blocks.build(description, network) for block, description in about["blocks"]}
         head = bayes.completed(unpack(bundle.read(about["head"])))
-        return Composed(parts, unpack(bundle.read(about["adapter"])), head, name == FACE)
+        reference = _reference(unpack(bundle.read(about["reference"]))) if "reference" in about else None
+        return Composed(parts, unpack(bundle.read(about["adapter"])), head, reference, name == FACE)
 
     info, finder_checksum = bundle.info, ""
     finder: FaceFinder

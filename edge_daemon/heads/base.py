@@ -44,6 +44,19 @@ class Score(NamedTuple):
     drawn: bool = False  # it is art, a render or a screen, and not a photograph
 
 
+@dataclass(frozen=True)
+class Reference:
+    """Vectors of images that a model did not learn from. They hold a head in place away from its examples."""
+
+    vectors: np.ndarray
+    members: np.ndarray  # each one's group
+    groups: list[tuple[str, bool]]  # a name, and whether they are fake
+
+    @property
+    def fake(self) -> np.ndarray:
+        return np.array([fake for _, fake in self.groups])[self.members]
+
+
 class Head(ABC):
     """A fitted classifier. It is only named arrays, so it is stored without pickling and runs without its trainer.
 
@@ -55,6 +68,7 @@ class Head(ABC):
         "generators": "generator",
         "held_out": "example",  # its logit from a fit without it, or NaN
     }
+    reference: Reference | None = None
 
     def __init__(self, arrays: Arrays) -> None:
         lengths: dict[str, int] = {}
@@ -71,6 +85,9 @@ class Head(ABC):
 
     @abstractmethod
     def score(self, vector: np.ndarray) -> Score: ...
+
+    def logits(self, vectors: np.ndarray) -> np.ndarray:
+        return np.array([self.score(vector).logit for vector in vectors])
 
     def suspects(self, fake: np.ndarray) -> np.ndarray:
         """Which examples the others speak clearly against."""

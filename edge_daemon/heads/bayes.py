@@ -10,10 +10,12 @@ from statistics import NormalDist
 import numpy as np
 
 from ..verdicts import Kind, Limits
-from .base import Arrays, Head, Score, Support, bound, softmax
+from .base import Arrays, Head, Reference, Score, Support, bound, softmax
 
 LOGIT, STRANGENESS, METRIC = 0, 1, 2  # where a vector's parts start
 _COPY_WEIGHT = 0.3
+_ANCHOR_LOGIT = 1.5
+_ANCHORS = (6, 3)  # the real and the fake reference images together weigh as much as so many examples
 _BIAS_PRIOR = 0.5  # standard deviation, in logits
 _MAX_FOLDS = 20
 _VALIDATED_FROM = 4  # examples a class
@@ -51,8 +53,9 @@ class Bayes(Head):
         "validation": "class figure",  # of the real and the fake examples' held-out logits: count, mean, deviation
     }
 
-    def __init__(self, arrays: Arrays) -> None:
+    def __init__(self, arrays: Arrays, reference: Reference | None = None) -> None:
         super().__init__(arrays)
+        self.reference = reference
         self.weights, self._signatures = arrays["weights"], arrays["signatures"]
         self._bias, self._floor, self._slope, self._strangest, self._sharpness = (
             float(arrays[name]) for name in ("bias", "floor", "slope", "strangest", "sharpness")
@@ -61,6 +64,9 @@ class Bayes(Head):
 
     def logit(self, vector: np.ndarray) -> float:
         return self._slope * max(float(vector @ self.weights) + self._bias, float(vector[LOGIT]) - self._floor)
+
+    def logits(self, vectors: np.ndarray) -> np.ndarray:
+        return self._slope * np.maximum(vectors @ self.weights + self._bias, vectors[:, LOGIT] - self._floor)
 
     def score(self, vector: np.ndarray) -> Score:
         likeness = (self._signatures @ signature(vector, self.arrays)).max(0).astype(float)
@@ -73,7 +79,7 @@ class Bayes(Head):
         return self.arrays["suspects"]
 
     def validated(self, logits: np.ndarray, fake: np.ndarray) -> "Bayes":
-        return Bayes(validated(self.arrays, logits, fake))
+        return Bayes(validated(self.arrays, logits, fake), self.reference)
 
     def with_face(self, picture: float, face: float) -> float:
         return float(self._vote[0] * picture + self._vote[1] * face)
@@ -121,11 +127,15 @@ def completed(arrays: Arrays) -> Arrays:
 
 
 def solve(x: np.ndarray, prior: np.ndarray, fake: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The most probable w, for a unit normal prior and logits prior + x·w, by Newton's method with backtracking."""
-    sign, w = np.where(fake, 1.0, -1.0), np.zeros(x.shape[1])
+    """The most probable w, for a unit normal prior and logits prior + x·w, by Newton's method with backtracking.
+
+    `fake` is each row's truth, or its probability.
+    """
+    w = np.zeros(x.shape[1])
 
     def loss(w: np.ndarray) -> float:
-        return float(weights @ np.logaddexp(0, -sign * (prior + x @ w)) + w @ w / 2)
+        logits = prior + x @ w
+        return float(weights @ (np.logaddexp(0, logits) - fake * logits) + w @ w / 2)
 
     for _ in range(50):
         p = 0.5 + 0.5 * np.tanh((prior + x @ w) / 2)
@@ -155,20 +165,26 @@ def signatures(support: Support, arrays: Arrays) -> np.ndarray:
     return _unit(np.float32(support.members(support.generators)) @ np.stack([each[:, 0], each[:, 1:].sum(1)]))
 
 
-def fit(support: Support, built_in: Arrays, validate: bool = True) -> Arrays:
+def fit(support: Support, built_in: Arrays, validate: bool = True, reference: Reference | None = None) -> Arrays:
     (count, views, _), fake = support.vectors.shape, support.fake
     x = np.column_stack([support.vectors[..., METRIC:].reshape(count * views, -1), np.full(count * views, _BIAS_PRIOR)])
-    basis = (
-        np.linalg.qr(x.T)[0] if len(x) < x.shape[1] else np.eye(x.shape[1])
-    )  # the solution lies in the examples' span
-    x, prior, truth = x @ basis, support.vectors[..., LOGIT].ravel(), np.repeat(fake, views)
+    basis = np.linalg.qr(x.T)[0] if len(x) < x.shape[1] else np.eye(x.shape[1])  # only the examples' span may move
+    prior, truth, anchors = support.vectors[..., LOGIT].ravel(), np.repeat(fake, views), np.empty(0)
+    if reference:
+        held, others = reference.vectors, reference.fake
+        x = np.vstack([x, np.column_stack([held[:, METRIC:], np.full(len(held), _BIAS_PRIOR)])])
+        leaning = np.where(others, _ANCHOR_LOGIT, -_ANCHOR_LOGIT)  # met exactly at w = 0: they only resist a change
+        prior, truth = np.concatenate([prior, leaning]), np.concatenate([truth, 1 / (1 + np.exp(-leaning))])
+        anchors = np.where(others, _ANCHORS[1] / max(1, others.sum()), _ANCHORS[0] / max(1, (~others).sum()))
+    x = x @ basis
 
     def fitted(trust: np.ndarray) -> np.ndarray:
         """The larger class is weighted down to the smaller one's size, or to ten examples, to keep the odds even."""
         trust = trust if support.taught is None else trust * support.taught
         sizes = np.where(fake, trust[fake].sum(), trust[~fake].sum())
         balance = np.minimum(1, max(10, sizes.min()) / np.maximum(sizes, 1))
-        return solve(x, prior, truth, np.outer(trust * balance, [1, *[_COPY_WEIGHT] * (views - 1)]).ravel())
+        weights = np.outer(trust * balance, [1, *[_COPY_WEIGHT] * (views - 1)]).ravel()
+        return solve(x, prior, truth, np.concatenate([weights, anchors]))
 
     floor, slope = float(built_in["enrolled_floor"]), float(built_in["enrolled_slope"])
     held_out, folds = np.full(count, np.nan), np.argsort(np.argsort(support.labels, kind="stable")) % _MAX_FOLDS

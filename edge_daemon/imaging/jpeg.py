@@ -93,6 +93,7 @@ def _is_padding(data: bytes, count: int, at_the_end: bool) -> bool:
         return True
     return count <= _SLACK
 
+
 def _lost_sector(image: Image.Image, data: bytes) -> bool:
     """libjpeg may decode zeros without a word. An encoder writes so many in a row only for blocks that are flat."""
     segments = list(_segments(data))
@@ -103,7 +104,9 @@ def _lost_sector(image: Image.Image, data: bytes) -> bool:
     if image.info.get("progressive"):  # only its scans of the blocks' means can be that plain
         headed = (scan for scan in scans.split(b"\xff\xda") if len(scan) > 20)
         return any(_GAP in scan and scan[int.from_bytes(scan[:2]) - 3 :][:1] != b"\0" for scan in headed)
-    return _GAP in scans and not _flat_is_zeros(b"".join(data[s + 4 : e] for marker, s, e in segments if marker == 0xC4))
+    return _GAP in scans and not _flat_is_zeros(
+        b"".join(data[s + 4 : e] for marker, s, e in segments if marker == 0xC4)
+    )
 
 
 def _flat_is_zeros(tables: bytes) -> bool:

@@ -53,6 +53,6 @@ def classify(
             for seen, own in zip(followed, judged, strict=True)
         ],
         provenance=declared,
-        **{key: answers[0][key] for key in ("profile", "revision", "model")},
+        **{key: answers[0][key] for key in ("profile", "revision", "profile_hash", "board", "model")},
     )
     return {"ok": True, **msgspec.to_builtins(clip)}

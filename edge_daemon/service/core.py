@@ -9,7 +9,7 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from .. import __version__, protocol
+from .. import __version__, protocol, verdicts
 from ..client.api import Progress
 from ..config import MB, Settings
 from ..engines.base import Engine
@@ -66,7 +66,12 @@ class Service:
         return request
 
     def ping(self) -> Reply:
-        return {"engine": self.engine.name, "model": self.engine.fingerprint, "version": __version__}
+        return {
+            "engine": self.engine.name,
+            "model": self.engine.fingerprint,
+            "version": __version__,
+            "board": self.settings.board,
+        }
 
     def status(self) -> Reply:
         return self.ping() | {
@@ -75,6 +80,7 @@ class Service:
             },
             "model_checksum": self.engine.checksum,
             "profiles": self.profiles.in_use(),
+            "profile_hashes": self.profiles.hashes(),
             "unusable_profiles": sorted(self.profiles.unusable()),
             "cache": {"entries": len(self.cache), "bytes": self.cache.bytes},
         }
@@ -108,12 +114,18 @@ class Service:
 
     def answer(self, image_id: str, record: records.Record, request: protocol.Classify, cached: bool) -> Answer:
         profile = self.profiles.get(request.profile)
+        picture = profile.panel.judge(record, request.video, request.require_face)
+        if label := profile.labels.get(image_id):
+            picture = verdicts.as_enrolled(picture, label, record.provenance.get("declares_ai", False))
         return Answer(
-            **protocol.fields(profile.panel.judge(record, request.video, request.require_face)),
+            **protocol.fields(picture),
+            enrolled=label is not None,
             image_id=image_id,
             provenance=record.provenance,
             profile=profile.name,
             revision=profile.revision,
+            profile_hash=profile.hash,
+            board=self.settings.board,
             model=self.engine.fingerprint,
             cached=cached,
         )
@@ -127,8 +139,10 @@ class Service:
                     return self.profiles.describe(request.profile)
                 case protocol.Remove():
                     return self.profiles.remove(request)
+                case protocol.Relabel():
+                    return self.profiles.relabel(request)
                 case protocol.Rollback():
-                    return self.profiles.rollback(request.profile)
+                    return self.profiles.rollback(request)
                 case protocol.Export():
                     return self._export(request)
                 case protocol.Purge():

@@ -15,7 +15,7 @@ class Panel:
     """One head for each expert, with its thresholds at the operator's error rates."""
 
     def __init__(self, heads: Mapping[str, Head], false_alarm_rate: float, miss_rate: float) -> None:
-        self.heads = heads
+        self.heads, self.false_alarm_rate = heads, false_alarm_rate
         self._limits = {name: head.limits(false_alarm_rate, miss_rate) for name, head in heads.items()}
 
     def judge(self, record: Record, video: bool = False, require_face: bool = False) -> Picture:
@@ -27,6 +27,20 @@ class Panel:
             score = score._replace(logit=self.heads[PICTURE].with_face(score.logit, subject.logit))
         picture = self._opinion(record.picture, score, setting, portrait=subject is not None)
         return verdicts.judge_picture(picture, sightings, record.provenance.get("declares_ai", False), require_face)
+
+    def reference_groups(self) -> list[tuple[str, bool]]:
+        """The groups of the model's reference images, each with whether they are fake."""
+        return [group for head in self.heads.values() if head.reference for group in head.reference.groups]
+
+    def on_reference(self) -> list[float]:
+        """The share of each of those groups that its expert calls fake."""
+        shares = []
+        for name, head in self.heads.items():
+            if reference := head.reference:
+                limit = max(self._limits[name][Kind.PHOTO].fake, verdicts.FACE_PRIOR if name == FACE else 0)
+                alarms = head.logits(reference.vectors) > limit
+                shares += [float(alarms[reference.members == at].mean()) for at in range(len(reference.groups))]
+        return shares
 
     def _subject(self, faces: list[FoundFace], sightings: list[Sighting]) -> Opinion | None:
         """The face expert's opinion of a portrait's face."""

@@ -1,9 +1,10 @@
 """Profiles in use: each one's head, and the changes that an operator makes to them."""
 
+import hashlib
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -36,6 +37,13 @@ class Profile:
     name: str
     revision: int
     panel: Panel
+    labels: Mapping[str, str]  # of its examples, by id
+    hash: str
+
+
+def content_hash(examples: Sequence[Example]) -> str:
+    """The same for the same images under the same labels, whatever their names, their order and the board."""
+    return hashlib.sha256(repr(sorted((example.id, example.label) for example in examples)).encode()).hexdigest()[:16]
 
 
 class Profiles:
@@ -63,6 +71,9 @@ class Profiles:
 
     def in_use(self) -> dict[str, int]:
         return {name: each.revision for name, each in self._loaded.copy().items() if isinstance(each, Profile)}
+
+    def hashes(self) -> dict[str, str]:
+        return {name: each.hash for name, each in self._loaded.copy().items() if isinstance(each, Profile)}
 
     def unusable(self) -> dict[str, str]:
         """The profiles that this engine and model cannot use, and why."""
@@ -92,7 +103,9 @@ class Profiles:
         ]
         return {
             "profiles": [
-                {"profile": n, "revision": r, "labels": review.counts(examples)} for n, r, examples in found if examples
+                {"profile": name, "revision": revision, "profile_hash": content_hash(own), "labels": review.counts(own)}
+                for name, revision, own in found
+                if own
             ]
         }
 
@@ -113,33 +126,39 @@ class Profiles:
             for data, label, name in zip(frames, labels, names, strict=True)
         ]
         with self.changing:
-            revision, kept = self._current(request.profile)
-            kept = [] if request.replace else kept
+            kept = [] if request.replace else self._current(request.profile)[1]
             examples, duplicates = review.merge(kept, added)
             originals = {example.id: partial(frames.__getitem__, at) for at, example in enumerate(added)}
-            reply = self._change(request.profile, revision, examples, request.dry_run, originals, progress)
+            reply = self._change(request.profile, examples, request.dry_run, originals, progress, request.strict)
         return reply | {"added": len(examples) - len(kept), "warnings": duplicates + reply["warnings"]}
 
     def remove(self, request: protocol.Remove) -> Reply:
         with self.changing:
             examples = self.examples(request.profile)
-            doomed = {example.id for example in examples} if request.examples is None else set()
-            for start in request.examples or ():
-                if len(matches := [example.id for example in examples if example.id.startswith(start.lower())]) != 1:
-                    raise BadRequest(
-                        f"{len(matches)} examples of {request.profile!r} have an id that starts with {start[:64]!r}"
-                    )
-                doomed.update(matches)
-            left = [example for example in examples if example.id not in doomed]
-            return self._change(request.profile, self._current(request.profile)[0], left, request.dry_run) | {
-                "removed": len(doomed)
-            }
+            doomed = review.chosen(examples, request.examples) if request.examples else set(examples)
+            left = [example for example in examples if example not in doomed]
+            return self._change(request.profile, left, request.dry_run) | {"removed": len(doomed)}
 
-    def rollback(self, name: str) -> Reply:
+    def relabel(self, request: protocol.Relabel) -> Reply:
+        if not (label := canonical_label(request.label)):
+            raise BadRequest("a label is blank")
         with self.changing:
-            if not (revision := self._current(name)[0]):
+            examples = self.examples(request.profile)
+            moved = review.chosen(examples, request.examples)
+            after = [replace(example, label=label) if example in moved else example for example in examples]
+            return self._change(request.profile, after, request.dry_run) | {"relabelled": len(moved)}
+
+    def rollback(self, request: protocol.Rollback) -> Reply:
+        with self.changing:
+            if not (revision := self._current(name := request.profile)[0]):
                 raise UnknownProfile(f"there is no profile {name!r}")
-            return self._change(name, revision, self._store.examples(name, revision - 1))
+            if (undone := self._store.undoes(name, revision)) != request.redo:
+                raise BadRequest(
+                    f"the last change of {name!r} is undone already, and no earlier one is kept; --redo makes it again"
+                    if undone
+                    else f"{name!r} has no undone change to redo"
+                )
+            return self._change(name, self._store.examples(name, revision - 1), undo=not request.redo)
 
     def features(
         self,
@@ -186,29 +205,43 @@ class Profiles:
     def _change(
         self,
         name: str,
-        revision: int,
         examples: list[Example],
         dry_run: bool = False,
         originals: Originals | None = None,
         progress: Progress | None = None,
+        strict: bool = False,
+        undo: bool = False,
     ) -> Reply:
+        revision, before = self._current(name)
         heads, fresh, reply = None, dict[str, bytes](), {"warnings": list[str]()}
         if examples:
             features, fresh = self.features(examples, originals, progress)
+            doubts = review.wrong_labels(examples, features, self._built_in and self._built_in.panel, set(before))
+            if doubts and strict:
+                raise BadRequest("\n".join([*doubts, "nothing was enrolled; if the labels are right, add --force"]))
             heads = learning.fit(self._engine, features, [example.label for example in examples])
             reply = review.report(examples, features, heads)
+            reply["warnings"] += doubts
+            if self._built_in:
+                self.refresh(name)
+                now = profile if isinstance(profile := self._loaded.get(name), Profile) else self._built_in
+                effect = review.effects(examples, features, self._built_in.panel, now.panel, Panel(heads, *self._rates))
+                reply |= effect | {"warnings": reply["warnings"] + effect["warnings"]}
         if not dry_run:
-            changed = set(examples) != set(self._store.examples(name, revision))  # a repeat keeps the rollback
+            changed = set(examples) != set(before)  # a repeat keeps the rollback
             revision += 1 if changed else 0
             with self._store.transaction():
                 self._store.write_originals((image_id, read()) for image_id, read in (originals or {}).items())
                 if changed:
                     self._store.write_revision(name, revision, examples)
+                if undo:
+                    self._store.write_rollback(name, revision)
                 if heads:
                     self._keep(name, revision, heads, fresh)
             self._use(name, revision, heads)
             log.info("profile %r is at revision %d, with %d examples", name, revision, len(examples))
-        return {"profile": name, "revision": revision, "labels": review.counts(examples), "dry_run": dry_run, **reply}
+        about = {"profile": name, "revision": revision, "profile_hash": content_hash(examples)}
+        return about | {"labels": review.counts(examples), "dry_run": dry_run, **reply}
 
     def _stored_heads(self, name: str, revision: int, progress: Progress | None) -> Heads | None:
         key = self._head_key(revision)
@@ -236,7 +269,11 @@ class Profiles:
         return f"{self._engine.fingerprint}/{self._engine.head_setting}/{revision}"
 
     def _profile(self, name: str, revision: int, heads: Heads | None) -> Profile | None:
-        return Profile(name, revision, Panel(heads, *self._rates)) if heads else None
+        if not heads:
+            return None
+        examples = self._store.examples(name, revision)
+        labels = {example.id: example.label for example in examples}
+        return Profile(name, revision, Panel(heads, *self._rates), labels, content_hash(examples))
 
     def _use(self, name: str, revision: int, outcome: Heads | EdgeDaemonError | None) -> None:
         loaded = outcome if isinstance(outcome, EdgeDaemonError) else self._profile(name, revision, outcome)

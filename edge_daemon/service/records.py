@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 
+from ..engines.base import FACE, PICTURE
 from ..errors import from_code
 from ..features.evidence import Evidence
 from ..features.layout import Box
@@ -46,6 +47,11 @@ class Enrolled(msgspec.Struct, array_like=True):
 
     views: dict[str, list[Features]]
     share: float  # of the face that the face expert saw
+
+    def record(self) -> Record:
+        """As a query would have it, but for any other faces."""
+        faces = [FoundFace((0, 0, 0, 0), self.share, self.views[FACE][0])] if FACE in self.views else []
+        return Record(self.views[PICTURE][0], faces, {})
 
 
 Encoded: TypeAlias = bytes  # a Record, or the Failure that the same bytes would always meet

@@ -1,6 +1,6 @@
 """What is right and wrong with a support set."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,11 +10,15 @@ from ..errors import BadRequest, TooLarge
 from ..heads.base import Head
 from ..labels import REAL
 from ..protocol import MAX_PROFILE_BYTES, MAX_PROFILE_EXAMPLES, Reply
+from ..replies import Verdict
 from ..store.profiles import Example
 from . import learning
+from .panel import Panel
 from .records import Enrolled
 
 _ENOUGH = 5
+_TELLING = 0.7  # held-out accuracy below which a profile has learned little
+_NOTICED = 0.1  # a change in the share of a group of images that get the right verdict
 
 
 def merge(kept: Sequence[Example], added: Sequence[Example]) -> tuple[list[Example], list[str]]:
@@ -32,6 +36,17 @@ def merge(kept: Sequence[Example], added: Sequence[Example]) -> tuple[list[Examp
     if len(merged) > MAX_PROFILE_EXAMPLES or sum(example.bytes for example in merged.values()) > MAX_PROFILE_BYTES:
         raise TooLarge(f"a profile holds at most {MAX_PROFILE_EXAMPLES} examples and {MAX_PROFILE_BYTES >> 20} MB")
     return list(merged.values()), warnings
+
+
+def chosen(examples: Sequence[Example], wanted: Sequence[str]) -> set[Example]:
+    """The examples that are named: each by the name that it was enrolled under, or by the start of its id."""
+    found = set()
+    for text in wanted:
+        matches = [example for example in examples if example.name == text]
+        if len(matches := matches or [example for example in examples if example.id.startswith(text.lower())]) != 1:
+            raise BadRequest(f"{len(matches)} examples have the name {text[:200]!r} or an id that starts so")
+        found.update(matches)
+    return found
 
 
 def counts(examples: Sequence[Example]) -> dict[str, int]:
@@ -59,9 +74,60 @@ def report(examples: Sequence[Example], features: Sequence[Enrolled], heads: Map
         f"{e.name} is labelled {e.label!r} but looks {'generated' if e.label == REAL else 'real'}: check it"
         for e in suspects
     ]
+    accuracy = learning.accuracy(logits, fake) if len(set(fake)) == 2 else None
+    if len(set(fake)) == 1:
+        missing = "real photos like those that you will ask about" if fake.all() else "fakes"
+        warnings.append(f"with one class alone the accuracy cannot be measured: add some {missing}")
+    elif accuracy is not None and accuracy < _TELLING and min(fake.sum(), (~fake).sum()) >= _ENOUGH:
+        warnings.append(
+            f"the real and the fake examples cannot be told apart ({accuracy:.0%} right, where guessing gives 50%), "
+            "so most answers will be unsure: check the labels, or add more examples"
+        )
     return {
         "head": heads[PICTURE].kind,
-        "cv_accuracy": learning.accuracy(logits, fake),
+        "cv_accuracy": accuracy,
         "suspects": [example.id for example in suspects],
         "warnings": warnings,
     }
+
+
+def wrong_labels(
+    examples: Sequence[Example], features: Sequence[Enrolled], built_in: Panel | None, before: set[Example]
+) -> list[str]:
+    """The labels whose new examples the built-in profile is sure are of the other class, nearly all of them."""
+    verdicts, doubts = defaultdict(list), []
+    for example, enrolled in zip(examples, features, strict=True):
+        if built_in and example not in before:
+            verdicts[example.label].append(built_in.judge(enrolled.record()).verdict)
+    for label, own in verdicts.items():
+        against = own.count(Verdict.FAKE if label == REAL else Verdict.REAL)
+        if len(own) >= _ENOUGH and against >= 0.7 * len(own):
+            looks = "generated" if label == REAL else "like real photos"
+            doubts.append(f"the label {label!r} looks wrong: {against} of its {len(own)} new examples look {looks}")
+    return doubts
+
+
+def effects(
+    examples: Sequence[Example], features: Sequence[Enrolled], built_in: Panel, old: Panel, new: Panel
+) -> Reply:
+    """What a change does to the examples, and to the model's own reference images, in plain words."""
+    better, worse, warnings, rows = list[str](), list[str](), list[str](), []
+    fake, logits = np.array([example.label != REAL for example in examples]), learning.held_out(new.heads, features)
+    plain = np.array([built_in.judge(each.record()).p_fake - 0.5 for each in features])
+    for side, what in ((fake, "fake"), (~fake, "real")):
+        if (side := side & np.isfinite(logits)).sum() >= _ENOUGH:
+            was, now = (int(((scores[side] > 0) == fake[side]).sum()) for scores in (plain, logits))
+            if abs(now - was) >= _NOTICED * side.sum():
+                text = f"your {what} examples, each left out in turn: {now} of {side.sum()} lean {what}"
+                text += f", against {was} with nothing enrolled"
+                (better if now > was else worse).append(text)
+    for (group, is_fake), was, now in zip(
+        built_in.reference_groups(), old.on_reference(), new.on_reference(), strict=True
+    ):
+        rows.append({"group": group, "fake": is_fake, "called_fake_before": was, "called_fake": now})
+        if abs(now - was) >= (_NOTICED if is_fake else _NOTICED / 2):
+            text = f"other {group}: {now:.0%} are called fake, against {was:.0%} before"
+            (better if (now > was) == is_fake else worse).append(text)
+            if not is_fake and now > max(was, 2 * new.false_alarm_rate):
+                warnings.append(f"false alarms rise on other {group}, to {now:.0%}: enrol some of those as real")
+    return {"better": better, "worse": worse, "reference": rows, "warnings": warnings}

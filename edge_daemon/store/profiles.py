@@ -143,6 +143,18 @@ class ProfileStore:
         for table in ("images", "features"):
             self._db.execute(f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} EXCEPT SELECT id FROM examples)")
 
+    def undoes(self, profile: str, revision: int) -> bool:
+        """Whether that revision was made by a rollback."""
+        known = self._rows("SELECT 1 FROM sqlite_schema WHERE name = 'rollbacks'")
+        return bool(
+            known and self._rows("SELECT 1 FROM rollbacks WHERE profile = ? AND revision = ?", profile, revision)
+        )
+
+    def write_rollback(self, profile: str, revision: int) -> None:
+        """Inside a transaction. The table is made at first need, and a reader that does not know it loses nothing."""
+        self._db.execute("CREATE TABLE IF NOT EXISTS rollbacks (profile TEXT PRIMARY KEY, revision INTEGER NOT NULL)")
+        self._db.execute("INSERT OR REPLACE INTO rollbacks VALUES (?, ?)", (profile, revision))
+
     def write_derived(
         self, profile: str, head_key: str, head: bytes, feature_key: str, features: Mapping[str, bytes]
     ) -> None:

@@ -12,9 +12,10 @@ from sklearn.metrics import roc_auc_score
 from ... import verdicts
 from ...engines.base import FACE, PICTURE
 from ...heads import bayes
-from ...heads.base import bound
+from ...heads.base import Reference, bound
 from ...labels import ALTERED, FAKE, REAL
 from ...verdicts import Kind
+from . import reference
 from .cases import Cases
 from .histories import ASKED
 from .projection import Arrays
@@ -61,11 +62,6 @@ def built_in(vectors: np.ndarray, labels: np.ndarray, untouched: np.ndarray, art
     head |= {name: np.array(value, float) for name, value in numbers.items()}
     weights = np.eye(1, vectors.shape[1], bayes.LOGIT, np.float32)[0]
     return head | {"kind": np.array("bayes"), "generators": np.array(names), "weights": weights}
-
-
-def logits(head: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray:
-    """`Bayes.logit` of many rows."""
-    return head["slope"] * np.maximum(vectors @ head["weights"] + head["bias"], vectors[:, bayes.LOGIT] - head["floor"])
 
 
 class Asked:
@@ -168,18 +164,34 @@ def _likeness(head: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray
     return np.einsum("iw,vgw->ivg", bayes.signature(vectors, head), head["signatures"]).max(1)
 
 
+def _reference(cases: Cases, expert: str, groups: Mapping[str, np.ndarray], allowed: np.ndarray) -> Reference | None:
+    """A rehearsal's own bank, less the sources that are being enrolled."""
+    if not (rows := [row for own in groups.values() for row in own if allowed[row]]):
+        return None
+    fake = np.array([cases.items[row].label != REAL for row in rows], int)
+    return Reference(cases.vectors[expert][rows], fake, [("real", False), ("fake", True)])
+
+
 def enrolled(rehearsals: Sequence[Rehearsal], seed: int) -> dict[str, Arrays]:
     """The heads' constants once examples are enrolled, from trial enrolments."""
     names, tables, likeness = list(rehearsals[0].cases.vectors), [], {PICTURE: [], FACE: []}  # type: ignore[var-annotated]
     for rehearsal in rehearsals:
         cases, labels = rehearsal.cases, rehearsal.cases.column("label")
         portrait, fake = np.array([scene.share >= verdicts.PORTRAIT for scene in cases.scenes]), labels != REAL
+        sources, banks = cases.column("source"), {}
+        for name in names:
+            usable = np.isfinite(cases.vectors[name][:, 0]) & ~cases.foreign
+            banks[name] = reference.members(cases.items, np.where(usable, cases.views, ""), cases.scenes, name)
+        anchors = np.isin(
+            np.arange(len(fake)), [row for bank in banks.values() for own in bank.values() for row in own]
+        )
         for supports, own, others in cases.episodes(_EPISODES, seed):
-            strangers = np.random.default_rng(len(tables)).permutation(np.flatnonzero(others & ~fake))[:100]
+            strangers = np.random.default_rng(len(tables)).permutation(np.flatnonzero(others & ~fake & ~anchors))[:100]
             rows, scores = np.concatenate([np.flatnonzero(own), strangers]), []
             for name in names:
-                head = bayes.fit(supports[name], rehearsal.heads[name], False) if name in supports else None
-                scores.append(logits(head or rehearsal.heads[name], cases.vectors[name][rows]))
+                bank = _reference(cases, name, banks[name], ~np.isin(sources, sources[own]))
+                head = bayes.fit(supports[name], rehearsal.heads[name], False, bank) if name in supports else None
+                scores.append(bayes.Bayes(head or rehearsal.heads[name]).logits(cases.vectors[name][rows]))
                 if head and supports[name].generators:
                     likeness[name] += _likeness(head, cases.vectors[name][own & fake]).ravel().tolist()
             weights = 1 / np.where(fake[rows], (own & fake).sum(), (own & ~fake).sum())

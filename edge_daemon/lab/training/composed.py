@@ -8,6 +8,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from ...features import graphs
 from ...features.finder import SIDE, Finder
 from ...features.layout import FACE_SIDE, PICTURE_SIDE
 from ...heads import bayes
-from . import calibration, faces, histories, lessons, plans, projection
+from . import calibration, faces, histories, lessons, plans, projection, reference
 from .calibration import Asked, Rehearsal
 from .cases import Cases, adapted
 from .parts import Workshop
@@ -87,6 +88,7 @@ class Studio:
             lessons.asked(shop, self.plan),
             list(dict.fromkeys(histories.ENROLLED + histories.ASKED)),
         )
+        self._referred = reference.choose([item for item in self._asked if not shop.split.foreign(item)])
         self.faces: Seen | None = None
         if crops:
             self.faces = viewer.see([(item, self._views) for item in self._asked], plans.FACE.described, of_face=True)
@@ -95,12 +97,20 @@ class Studio:
             )
 
     def picture(self, plan: Plan, fold: int | None = None) -> Fitted:
-        kept = [fold is None or not self._shop.split.left_out(item, fold) for item in self.pictures.items]
-        rows = lessons.of_pictures(self.pictures.where(np.array(kept)), self._twins, self._twin_blocks)
+        """Without that fold, or with none, without the reference images alone."""
+        left_out = self._referred.__contains__ if fold is None else partial(self._shop.split.left_out, fold=fold)
+        kept = [not left_out(item) for item in self.pictures.items]
+        rows = lessons.of_pictures(
+            self.pictures.where(np.array(kept)), self._twins, self._twin_blocks, self._shop.run.seed
+        )
         return Fitted.to(rows, plan, self._recipe.adapter_steps, self._shop)
 
     def face(self, plan: Plan) -> Fitted:
         return Fitted.to(self.face_rows, plan, self._recipe.adapter_steps // 2 + 1, self._shop)
+
+    def reference(self, expert: str, adapter: Arrays) -> Arrays:
+        seen = self.faces if expert == FACE and self.faces else self.pictures
+        return reference.pack(seen.where(np.array([item in self._referred for item in seen.items])), adapter, expert)
 
     def rehearsal(self, fitted: Mapping[str, Fitted], parts: Mapping[str, Plan], fold: int) -> Rehearsal:
         split, asked = self._shop.split, set(self._asked)
@@ -160,12 +170,15 @@ def train(
             own = {FACE: studio.face(fewer[FACE])} if expert == FACE else face
             report[f"without_{block}"] = calibrate(studio.rehearsals(fewer, own), shop.run.seed)[2]
 
-    experts, cost = {}, _multiply_adds(files, finder_model, parts)
+    experts, cost = dict[str, dict[str, Any]](), _multiply_adds(files, finder_model, parts)
     for name, fitted in {PICTURE: studio.picture(studio.plan), **face}.items():
         head = fitted.head | constants.get(name, {})
         head["least_likeness"] = np.resize(head["least_likeness"], len(head["generators"]))
         experts[name] = {"adapter": f"{name}.npz", "head": f"{name}-head.npz", "blocks": parts[name].described}
-        files[f"{name}.npz"] = arrays.pack(fitted.adapter | ({"line": lines[name]} if name in lines else {}))
+        adapter = fitted.adapter | ({"line": lines[name]} if name in lines else {})
+        files[f"{name}.npz"] = arrays.pack(adapter)
+        if bank := studio.reference(name, adapter):
+            experts[name]["reference"], files[f"{name}-reference.npz"] = f"{name}-reference.npz", arrays.pack(bank)
         files[f"{name}-head.npz"] = arrays.pack(head)
         cost += sum(each.size for key, each in fitted.adapter.items() if key.endswith("_levels"))
     files |= {"finder.onnx": finder_model} if finder else {}

@@ -4,19 +4,31 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize
 
 from ...errors import BadRequest
 from ...labels import REAL
 from .loop import prototypical_loss
 
 _WAYS, _SHOTS, _QUERIES = 3, 5, 5
-_MATCHED = 0.6  # share of an episode's real rows that are of the same kind as one of its generated rows
-_ENOUGH = 30  # real rows of a kind, below which matching would only repeat a few
+_SEMANTIC = 1024
+_MATCHED = 0.85  # share of an episode's real rows that are of the same kind as one of its generated rows
+_ENOUGH = 10  # real rows of a kind, below which matching would only repeat a few
 
 
-def kind(face: bool, side: int, degraded: bool) -> int:
-    """What must say nothing about the label, though it does in most data sets."""
-    return 6 * face + 3 * degraded + (side > 300) + (side > 700)
+def kinds(trunk: np.ndarray, untouched: np.ndarray, large: np.ndarray, seed: int) -> np.ndarray:
+    """What must say nothing about the label, though it does in most data sets: subject, history and size.
+
+    Subjects are clusters of a trunk's last values. Matched by them, an episode cannot be won on a polished look.
+    """
+    x = trunk[:, -_SEMANTIC:].astype(np.float32)
+    x = (x - x.mean(0)) / (x.std(0) + 0.02)
+    some = x[:: len(x) // 5000 + 1]
+    looks = normalize(PCA(min(32, *some.shape), svd_solver="randomized", random_state=seed).fit(some).transform(x))
+    subjects = MiniBatchKMeans(min(64, len(x) // 400 + 1), random_state=seed, n_init=1).fit_predict(looks)
+    return 4 * subjects + 2 * untouched + large
 
 
 class Episodes:

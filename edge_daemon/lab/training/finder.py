@@ -20,7 +20,7 @@ from .loop import Run, fit, warm_cosine
 
 TABLE = "faces.csv"
 _MARKS = ("right_eye", "left_eye", "nose", "right_mouth", "left_mouth")
-_COLUMNS = ("x", "y", "width", "height", *(f"{mark}_{axis}" for mark in _MARKS for axis in "xy"))
+COLUMNS = ("x", "y", "width", "height", *(f"{mark}_{axis}" for mark in _MARKS for axis in "xy"))
 _MIRRORED = [1, 0, 2, 4, 3]
 _KEPT = 224  # pixels on the short side
 _BATCH, _NECK = 32, 96
@@ -32,9 +32,9 @@ Scene = tuple[np.ndarray, np.ndarray]  # pixels, and (faces, 7, 2): the corner, 
 def labelled(folder: Path) -> dict[Path, np.ndarray]:
     """Each file's faces: (faces, 7, 2). A file of the set that is not listed has none."""
     faces, root = defaultdict(list), labels.image_root(folder)
-    for row in labels.table(folder / TABLE, ("file", *_COLUMNS)):
+    for row in labels.table(folder / TABLE, ("file", *COLUMNS)):
         try:
-            faces[root / row["file"]].append([float(row[column]) for column in _COLUMNS])
+            faces[root / row["file"]].append([float(row[column]) for column in COLUMNS])
         except ValueError:
             raise BadRequest(f"{folder / TABLE}: a face of {row['file']} has a value that is not a number") from None
     return {path: np.reshape(rows, (-1, 7, 2)) for path, rows in faces.items()}

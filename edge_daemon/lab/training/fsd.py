@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from ...config import Settings
 from ...engines import arrays, bundles, hub
-from ...engines.composed import shipped_finder
 from ...engines.fsd import engine
 from ...features import architectures, graphs
 from ...features.layout import SCENE_SIDE
@@ -24,7 +23,7 @@ from ...labels import ALTERED, REAL, Item
 from ..cache import FeatureCache
 from . import embedding, histories, networks, store
 from . import samples as sampling
-from .episodes import Episodes, kind
+from .episodes import Episodes, kinds
 from .loop import Run, fit
 from .samples import Split
 
@@ -71,7 +70,7 @@ def _view(rgb: np.ndarray, net: Backbone, rng: np.random.Generator, as_found: bo
 
 def _pooled(trunk: networks.Weights, items: Sequence[Item], work: Path, run: Run) -> tuple[np.ndarray, np.ndarray]:
     """The stock trunk's features of some views of each image, and each view's kind."""
-    backbone, finder = BACKBONES["board"], shipped_finder()[0]
+    backbone = BACKBONES["board"]
     typical = [_floats(_view(store.picture(item), backbone, np.random.default_rng(0), True)) for item in _some(items)]
     plain = trunk | {"mean": np.zeros(1, np.float32), "gain": np.ones(1, np.float32)}
     model = networks.to_onnx(plain, lambda g: [architectures.fsd_pooled(g, g.unit_input(), backbone.side)], typical)
@@ -81,10 +80,7 @@ def _pooled(trunk: networks.Weights, items: Sequence[Item], work: Path, run: Run
     def rows(item: Item, content: str) -> bytes:
         rgb, rng = store.picture(item), np.random.default_rng([run.seed, int(content[:16], 16)])
         views = [_view(rgb, backbone, rng, n == 0) for n in range(_FROZEN_VIEWS)]
-        face = any(box[3] >= backbone.side / 4 for box in finder(views[0]))
-        values = [
-            [kind(face, min(rgb.shape[:2]), n > 0), *network(_floats(view))[0][0]] for n, view in enumerate(views)
-        ]
+        values = [[min(rgb.shape[:2]) > 300, *network(_floats(view))[0][0]] for view in views]
         return np.array(values, np.float16).tobytes()
 
     found = []
@@ -94,7 +90,7 @@ def _pooled(trunk: networks.Weights, items: Sequence[Item], work: Path, run: Run
             np.frombuffer(kept.get(content, partial(rows, item, content)), np.float16).reshape(_FROZEN_VIEWS, -1)
         )
     table = np.vstack(found).astype(np.float32)
-    return table[:, 1:], table[:, 0].astype(int)
+    return table[:, 1:], kinds(table, np.arange(len(table)) % _FROZEN_VIEWS == 0, table[:, 0] > 0, run.seed)
 
 
 def _top(
@@ -102,7 +98,7 @@ def _top(
 ) -> tuple[networks.Weights, float]:
     """The layers above the frozen trunk, and the slope that calibrates a rehearsal without some sources."""
     with run.first():
-        features, kinds = _pooled(trunk, items, work, run)
+        features, alike = _pooled(trunk, items, work, run)
     labels, split = np.repeat([item.label for item in items], _FROZEN_VIEWS), Split(items)
     mean, gain = features.mean(0), 1 / (features.std(0) + 0.005)
     z, held = (
@@ -111,7 +107,7 @@ def _top(
     )
     rehearsal, final = (
         embedding.train(
-            z[rows], np.zeros(len(mean), bool), Episodes(labels[rows].tolist(), kinds[rows]), _HIDDEN, steps, run
+            z[rows], np.zeros(len(mean), bool), Episodes(labels[rows].tolist(), alike[rows]), _HIDDEN, steps, run
         )
         for rows in (~held, slice(None))
     )

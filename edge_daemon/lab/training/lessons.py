@@ -12,7 +12,6 @@ from ...engines.arrays import pack, unpack
 from ...features import blocks
 from ...features.layout import FACE_MARGIN, FACE_SIDE
 from ...labels import ALTERED, FACESWAP, Item
-from ...verdicts import PORTRAIT
 from ..cache import FeatureCache
 from . import blends, episodes, faces, histories, store
 from . import samples as sampling
@@ -51,14 +50,12 @@ def wanted(shop: Workshop, plan: Plan) -> list[tuple[Item, list[str]]]:
     return list(views.items())
 
 
-def of_pictures(seen: Seen, twins: Sequence[Sample], twin_blocks: dict[str, np.ndarray]) -> Rows:
+def of_pictures(seen: Seen, twins: Sequence[Sample], twin_blocks: dict[str, np.ndarray], seed: int) -> Rows:
     """The taught views of all but swaps, and the decoders' twins."""
     seen = seen.where(np.isin(seen.views, histories.TAUGHT) & [item.label not in ALTERED for item in seen.items])
     items, untouched = [*seen.items, *(twin.item for twin in twins)], np.isin(seen.views, histories.UNTOUCHED)
-    kinds = [
-        episodes.kind(scene.share >= PORTRAIT, scene.evidence.side, not plain)
-        for scene, plain in zip(seen.scenes, untouched, strict=True)
-    ]
+    large = np.array([scene.evidence.side > 300 for scene in seen.scenes])
+    kinds = episodes.kinds(next(iter(seen.blocks.values())), untouched, large, seed)
     return Rows(
         {name: np.vstack([values, twin_blocks[name]]) if twins else values for name, values in seen.blocks.items()},
         np.array([item.label for item in items]),

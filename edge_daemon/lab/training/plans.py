@@ -20,7 +20,7 @@ class Part:
 class Plan:
     parts: Mapping[str, Part]
     width: int = 48  # the same two, for the adapter's own embedding
-    share: float = 5
+    share: float = 8
     hidden: int = 192  # units of each of the adapter's members
     linear: float = 1  # the weight, in the zero-shot logit, of a logistic regression on the blocks
     sparse: bool = False  # its blocks are slow, so it learns from one view of each image
@@ -31,17 +31,17 @@ class Plan:
 
 
 _SMALL = {
-    "scene": Part({"kind": "whole_means", "network": "trunk.onnx", "side": PICTURE_SIDE, "spread": 5}, 128, 15),
-    "detail": Part({"kind": "detail", "network": "detail.onnx"}, 96, 14, fine=True),
-    "residual": Part({"kind": "residual_statistics"}, 96, 14, fine=True),
+    "scene": Part({"kind": "whole_means", "network": "trunk.onnx", "side": PICTURE_SIDE, "spread": 5}, 128, 24),
+    "detail": Part({"kind": "detail", "network": "detail.onnx"}, 96, 22, fine=True),
+    "residual": Part({"kind": "residual_statistics"}, 96, 22, fine=True),
 }
 PICTURE = {
     "edge": Plan(_SMALL),
     "deep": Plan(
         {
             **_SMALL,
-            "siglip": Part({"kind": "tokens", "network": "SIGLIP"}, 128, 15, multiply_adds=13_130_000_000),
-            "dino": Part({"kind": "tokens", "network": "DINO"}, 96, 10, multiply_adds=6_120_000_000),
+            "siglip": Part({"kind": "tokens", "network": "SIGLIP"}, 128, 24, multiply_adds=13_130_000_000),
+            "dino": Part({"kind": "tokens", "network": "DINO"}, 96, 16, multiply_adds=6_120_000_000),
         },
         hidden=64,
         sparse=True,

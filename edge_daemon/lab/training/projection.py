@@ -14,7 +14,7 @@ from .plans import Plan
 
 Arrays = dict[str, np.ndarray]
 
-_WHITENED = 8000  # rows from which a block's whitening is taken
+_WHITENED = 6000  # rows from which a block's whitening is taken
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Rows:
     blocks: Mapping[str, np.ndarray]
     labels: np.ndarray
     sources: np.ndarray
-    kinds: np.ndarray  # as `episodes.kind` gives them
+    kinds: np.ndarray  # as `episodes.kinds` gives them
     untouched: np.ndarray  # neither resized nor compressed by us
     weights: np.ndarray
     art: np.ndarray
