@@ -1,8 +1,9 @@
 #!/bin/sh
 # Install or upgrade edge-daemon as a systemd service, on 64-bit Raspberry Pi OS or another Debian.
 #
-#   sudo deploy/install.sh [--wheels DIR] [--extras metrics,heic,c2pa] [--drop-extras]
+#   sudo deploy/install.sh [--wheels DIR] [--extras metrics,heic,c2pa] [--drop-extras] [--web]
 #
+# --web adds the HTTP API and the console, as a second service.
 # An upgrade keeps the installed extras, unless --drop-extras is given. If the new version does not answer, the old
 # one is put back.
 # With --wheels, nothing is fetched: DIR is what deploy/wheels.sh wrote on a machine with a network.
@@ -14,14 +15,15 @@ fail() {
 }
 
 source=$(cd "$(dirname "$0")/.." && pwd)
-wheels='' extras='' keep=yes
+wheels='' extras='' keep=yes web=''
 while [ $# -gt 0 ]; do
     case $1:$# in
         --wheels:1 | --extras:1) fail "$1 needs a value" ;;
         --wheels:*) wheels=$2 && shift ;;
         --extras:*) extras=$2 && shift ;;
+        --web:*) web=yes ;;
         --drop-extras:*) keep='' ;;
-        *) fail "usage: install.sh [--wheels DIR] [--extras LIST] [--drop-extras]" ;;
+        *) fail "usage: install.sh [--wheels DIR] [--extras LIST] [--drop-extras] [--web]" ;;
     esac
     shift
 done
@@ -31,11 +33,13 @@ python=${PYTHON:-/usr/bin/python3}
 "$python" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' || fail "this needs Python 3.11 or later, and python3-venv"
 
 previous=$(readlink /opt/edge-daemon || true)
-for pair in metrics:prometheus_client heic:pillow_heif c2pa:c2pa lightgbm:lightgbm catboost:catboost report:matplotlib train:diffusers; do
+for pair in metrics:prometheus_client heic:pillow_heif c2pa:c2pa lightgbm:lightgbm catboost:catboost report:matplotlib train:diffusers web:uvicorn; do
     for found in "$previous"/lib/python3*/site-packages/"${pair#*:}"; do
         if [ -n "$keep" ] && [ -n "$previous" ] && [ -d "$found" ]; then extras=${extras:+$extras,}${pair%:*}; fi
     done
 done
+if [ -n "$keep" ] && systemctl --quiet is-enabled edge-daemon-web 2> /dev/null; then web=yes; fi
+[ -z "$web" ] || extras=${extras:+$extras,}web
 extras=${extras:+[$extras]}
 
 # Each version gets a folder of its own, so that a failed upgrade leaves the running one whole.
@@ -93,6 +97,20 @@ if ! activate "$release" "$source/deploy/systemd/edge-daemon.service"; then
     activate "$previous" "$release/previous.service" && outcome="is back and answers" || outcome="is back, but does not answer either"
     rm -rf "$release"
     fail "the new version did not answer. The old one $outcome."
+fi
+if [ -n "$web" ]; then
+    if [ ! -e /var/lib/edge-daemon/tokens.json ]; then # made here, so that it never reaches the journal
+        token=$("$release/bin/edge-daemon" web token add operator --operator --config /etc/edge-daemon/config.yaml)
+        echo "Sign in to the console at http://127.0.0.1:8080/#token=$token (shown only once)."
+    fi
+    install -m 644 "$source/deploy/systemd/edge-daemon-web.service" /etc/systemd/system/
+    systemctl --quiet enable edge-daemon-web
+    if [ -d /run/systemd/system ]; then
+        systemctl daemon-reload
+        systemctl restart edge-daemon-web || fail "the daemon answers, but the web service does not start: see journalctl -u edge-daemon-web"
+    fi
+elif [ -e /etc/systemd/system/edge-daemon-web.service ]; then
+    systemctl --quiet disable --now edge-daemon-web
 fi
 find /opt/edge-daemon.d -mindepth 1 -maxdepth 1 ! -path "$release" -exec rm -rf {} +
 find /var/cache/edge-daemon -mindepth 1 -maxdepth 1 ! -newer "$release/pyvenv.cfg" -exec rm -rf {} + # older kernels

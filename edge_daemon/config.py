@@ -1,6 +1,7 @@
 """Settings: flags, then `EDGE_DAEMON_*` variables, then the YAML file, then defaults."""
 
 import difflib
+import ipaddress
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -84,7 +85,7 @@ def _addresses(text: str) -> tuple[str, ...]:
 
 
 def _listener(text: str) -> str:
-    if not (match := re.fullmatch(r"(?:([\w.-]+):)?(\d{1,5})", text)) or not 0 < int(match[2]) < 65536:
+    if not (match := re.fullmatch(r"(?:([\w.-]+|\[[\da-fA-F:]+\]):)?(\d{1,5})", text)) or not 0 < int(match[2]) < 65536:
         raise ValueError("a port, or host:port")
     return f"{match[1] or '127.0.0.1'}:{match[2]}"
 
@@ -121,6 +122,13 @@ def host_and_port(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return host in ("localhost", "lo") or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 def _setting(default: Any, parse: Parser, restart: bool = False) -> Any:
     return field(
         default_factory=default if callable(default) else lambda: default, metadata={"parse": parse, "restart": restart}
@@ -154,6 +162,11 @@ class Settings:
     cache_on_disk: bool = _setting(True, _switch, restart=True)
     stuck_seconds: float = _setting(120.0, _number(float, 0.1, 3600))
     metrics: str | None = _setting(None, _listener, restart=True)
+    history_days: float = _setting(0.0, _number(float, 0, 3650), restart=True)
+    web_listen: str = _setting("127.0.0.1:8080", _listener)
+    web_tls_cert: Path | None = _setting(None, _path)
+    web_tls_key: Path | None = _setting(None, _path)
+    web_behind_proxy: bool = _setting(False, _switch)
     log_level: str = _setting("info", _choice("debug", "info", "warning", "error"))
 
     @property

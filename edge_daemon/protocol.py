@@ -19,6 +19,7 @@ MAX_PROFILE_BYTES, MAX_PROFILE_EXAMPLES = 512 * 2**20, 5000
 MAX_BOXES = 64
 
 Name = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
+Reference = Annotated[str, Meta(max_length=256)]
 Chosen = Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1)]  # ids, their starts, or names
 Side = Annotated[int, Meta(ge=1, le=1_000_000)]
 Place = Annotated[float, Meta(ge=-1e6, le=1e6)]
@@ -77,6 +78,8 @@ class Classify(_Message):
     require_face: bool = False
     boxes: Annotated[list[tuple[Place, Place, Length, Length]], Meta(max_length=MAX_BOXES)] | None = None
     video: bool = False
+    reference: Reference | None = None
+    via: Name | None = None
     raw: Raw | None = None
 
 
@@ -86,6 +89,7 @@ class Enroll(_Message):
     names: list[Annotated[str, Meta(max_length=4096)]] | None = None
     replace: bool = False
     strict: bool = False
+    preview: Annotated[list[str], Meta(max_length=MAX_PROFILE_EXAMPLES)] = []
     dry_run: bool = False
 
 
@@ -124,6 +128,17 @@ class Explain(_Message):
     profile: Name | None = None
 
 
+class History(_Message):
+    text: Reference | None = None
+    verdict: Literal["real", "unsure", "fake"] | None = None
+    profile: Name | None = None
+    since: float | None = None
+    until: float | None = None
+    before: Annotated[int, Meta(ge=0, le=2**62)] | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    bucket: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+
+
 class Purge(_Message):
     pass
 
@@ -132,7 +147,9 @@ class Reload(_Message):
     pass
 
 
-ControlRequest: TypeAlias = Enroll | Import | Profiles | Remove | Relabel | Rollback | Export | Explain | Purge | Reload
+ControlRequest: TypeAlias = (
+    Enroll | Import | Profiles | Remove | Relabel | Rollback | Export | Explain | History | Purge | Reload
+)
 Request: TypeAlias = Ping | Status | Submit | Classify | ControlRequest
 
 _KINDS: dict[str, type[Request]] = {kind.__name__.lower(): kind for kind in get_args(Request)}

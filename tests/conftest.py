@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from web import Web
 
 from edge_daemon import Detector
 from edge_daemon.lab.timing.process import Daemon
@@ -38,3 +39,10 @@ def daemon():
 def detector():
     with Detector(in_memory=True) as library:
         yield library
+
+
+@pytest.fixture
+def serve(folder):
+    """Starts web processes on the state that commands use, and stops them when the test ends."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Web(*arguments, **options))

@@ -9,20 +9,24 @@ import pytest
 from packaging.requirements import Requirement
 from support import REALS, ROOT, lines, run
 
-UNIT = ROOT / "deploy/systemd/edge-daemon.service"
+units = pytest.mark.parametrize("shipped", sorted(ROOT.glob("deploy/systemd/*.service")), ids=lambda path: path.stem)
 systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 
 
 @systemd
-def test_the_unit_verifies(folder):
-    (unit := folder / UNIT.name).write_text(UNIT.read_text().replace("/opt/edge-daemon/bin/edge-daemon", "/bin/true"))
+@units
+def test_the_unit_verifies(folder, shipped):
+    (unit := folder / shipped.name).write_text(
+        shipped.read_text().replace("/opt/edge-daemon/bin/edge-daemon", "/bin/true")
+    )
     done = run("verify", "--man=no", unit, command=["systemd-analyze"])
-    assert UNIT.name not in done.out + done.err
+    assert shipped.name not in done.out + done.err
 
 
 @systemd
-def test_the_units_exposure_is_low():
-    done = run("security", "--offline=true", UNIT, command=["systemd-analyze"])
+@units
+def test_the_units_exposure_is_low(shipped):
+    done = run("security", "--offline=true", shipped, command=["systemd-analyze"])
     assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", done.out)[1]) <= 2.0
 
 
@@ -38,3 +42,4 @@ def test_installed_from_a_wheel_it_runs_outside_the_checkout(folder, detector, m
     assert f"{folder}/site/edge_daemon/models/edge" in run("models", "verify").out
     assert lines(run("classify", "--json", REALS[0]))[0]["p_fake"] == detector.classify(REALS[0])["p_fake"]
     assert (folder / "site/edge_daemon.lab.evaluation.report.html").exists()
+    assert (folder / "site/edge_daemon/web/console/index.html").exists()

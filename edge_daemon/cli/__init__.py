@@ -9,7 +9,7 @@ import click
 
 from .. import __version__
 from ..errors import EdgeDaemonError
-from . import classify, measure, models, operate, profiles, train
+from . import classify, history, measure, models, operate, profiles, train, web
 from .output import complain
 
 
@@ -37,10 +37,11 @@ def cli() -> None:
 
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Ask": [classify.classify, classify.explain, classify.submit],
+    "Ask": [classify.classify, classify.explain, classify.submit, history.history],
     "Teach": [profiles.enroll, profiles.profile],
     "Operate": [
         operate.serve,
+        web.web,
         operate.status,
         operate.reload,
         operate.check_config,
@@ -55,6 +56,7 @@ for _commands in _SECTIONS.values():
         cli.add_command(_command)
 
 _EXTRAS = {"torch": "train", "diffusers": "train", "av": "train", "matplotlib": "report", "jinja2": "report"}
+_EXTRAS |= dict.fromkeys(("starlette", "uvicorn", "python_multipart"), "web")
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import csv
 import os
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import config, files
+from ..client.text import cell
 from ..errors import BadImage, BadRequest, EdgeDaemonError, NotReady, TooLarge, UnknownProfile
 from ..imaging import containers
 from . import options
-from .output import cell, complain, progress, say, say_json
+from .output import complain, progress, say, say_json
 
 if TYPE_CHECKING:
     from ..client.api import Api
@@ -24,7 +25,20 @@ if TYPE_CHECKING:
 Reply = dict[str, Any]
 
 _IN_FLIGHT = 4
-_COLUMNS = ("path", "verdict", "p_fake", "generator", "reason", "faces", "fake_faces", "declares_ai", "error")
+_COLUMNS = (
+    "path",
+    "verdict",
+    "p_fake",
+    "generator",
+    "reason",
+    "faces",
+    "fake_faces",
+    "declares_ai",
+    "error",
+    "image_id",
+    "profile",
+    "model",
+)
 _MARKS = {"real": ".", "unsure": "?", "fake": "F"}
 
 profile_option = click.option(
@@ -126,6 +140,9 @@ def _row(path: str, reply: Reply) -> list[str]:
 @click.option(
     "--frames", type=click.IntRange(1, 10_000), default=16, show_default=True, help="Frames to sample from a video."
 )
+@click.option(
+    "--only", multiple=True, type=click.Choice(["real", "unsure", "fake"]), help="Print only this verdict, and errors."
+)
 @click.option("--fail-on-fake", is_flag=True, help="Exit with 1 if an image is fake.")
 @click.option("--fail-on-unsure", is_flag=True, help="Exit with 1 if an image is unsure.")
 @options.working
@@ -137,6 +154,7 @@ def classify(
     faces: bool,
     require_face: bool,
     frames: int,
+    only: tuple[str, ...],
     fail_on_fake: bool,
     fail_on_unsure: bool,
     **flags: Any,
@@ -146,6 +164,7 @@ def classify(
         raise click.UsageError("choose one of --json and --csv")
     if not paths and sys.stdin.isatty():
         raise click.UsageError("name an image or a folder, or pipe an image in")
+    counts = Counter[str]()
     status, rows = 0, csv.writer(sys.stdout, lineterminator="\n")
     with options.backend(flags) as api, progress("classifying", not sys.stdout.isatty()) as advance:
         read, trust = _reader(api), cache(lambda: config.load(**flags).trust_list)
@@ -154,13 +173,16 @@ def classify(
             if containers.is_video(path):
                 from ..service import clips
 
-                return clips.classify(api, path, profile, frames, faces, require_face, trust())
-            return api.classify(read(path), profile, faces=faces, require_face=require_face)
+                return clips.classify(api, path, profile, frames, faces, require_face, trust(), str(path))
+            return api.classify(read(path), profile, faces=faces, require_face=require_face, reference=str(path))
 
         if as_csv:
             rows.writerow(_COLUMNS)
         for done, (path, reply) in enumerate(_each(paths or [Path("-")], ask), 1):
-            if as_json:
+            counts[reply.get("verdict", "failed")] += 1
+            if only and reply["ok"] and reply["verdict"] not in only:
+                pass
+            elif as_json:
                 say_json(reply | {"path": str(path)})
             elif as_csv:
                 rows.writerow(_row(str(path), reply))
@@ -172,6 +194,9 @@ def classify(
                 status = max(status, 1)
             advance(done, 0)
     sys.stdout.flush()
+    if counts.total() > 1:
+        tally = ", ".join(f"{counts[name]} {name}" for name in ("fake", "unsure", "real", "failed") if counts[name])
+        click.echo(f"{counts.total()} files: {tally}", err=True)
     return status
 
 

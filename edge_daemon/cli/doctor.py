@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from .. import config, engines
+from .. import config, engines, systemd
 from ..client.discovery import running_daemon
 from ..config import MB, SERVICE_STATE, Settings, socket_file
-from ..daemon import host, listeners, systemd
+from ..daemon import host, listeners
 from ..engines.bundles import Bundle
 from ..errors import EdgeDaemonError, Forbidden
 from ..store.keys import Keys

@@ -134,12 +134,15 @@ def check_config(file: str | None, as_json: bool, **flags: Any) -> None:
 
 @click.command()
 @options.settings("state_dir", "endpoint", "control", "key", "engine", "model", "hub")
-def doctor(**flags: Any) -> int:
+@options.as_json
+def doctor(as_json: bool, **flags: Any) -> int:
     """Check the installation, and say how to mend it."""
     from .doctor import examine
 
     findings = list(examine(flags))
-    for finding in findings:
+    if as_json:
+        say_json([finding._asdict() for finding in findings])
+    for finding in () if as_json else findings:
         say(
             f"{finding.level:8}{finding.subject}: {finding.text}",
             *([f"        to mend: {finding.remedy}"] if finding.remedy else []),
@@ -150,7 +153,7 @@ def doctor(**flags: Any) -> int:
 @click.command()
 @options.working
 def purge(**flags: Any) -> None:
-    """Forget the cached records of the images asked about."""
+    """Erase the cached records and the history."""
     with options.backend(flags) as api:
         say(f"purged {api.purge()['purged']} records")
 

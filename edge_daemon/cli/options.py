@@ -89,6 +89,16 @@ def daemon(chosen: Settings, flags: dict[str, Any], patience: float = 600) -> "C
                 raise
 
 
+def addresses(chosen: Settings, flags: dict[str, Any]) -> tuple[tuple[str, ...], str | None]:
+    """Where the daemon is, or else where it will be."""
+    named = config.gather(None, {name: flags.get(name) for name in ("endpoint", "control")})
+    if named.endpoint or named.control:
+        return named.endpoint or (chosen.control_address,), named.control
+    if found := discovery.running_daemon(chosen):
+        return (found[0],), found[1]
+    return chosen.query_addresses, chosen.control_address
+
+
 def running(flags: dict[str, Any]) -> "Client":
     chosen = config.load(**flags)
     if not (client := daemon(chosen, flags)):

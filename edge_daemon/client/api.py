@@ -56,14 +56,18 @@ class Api(ABC):
         require_face: bool = False,
         boxes: Sequence[Sequence[float]] | None = None,
         video: bool = False,
+        reference: str | None = None,
+        via: str | None = None,
     ) -> Reply:
         """Judge an image (bytes, a path or a Frame), or one that is already known by its `image_id`.
 
         With `faces`, smaller faces are searched for too; `boxes` (x, y, width, height) take the search's place. With
         `require_face`, a picture with no face to judge is unsure. `video` says that it is a frame of compressed video.
+        The history keeps `reference`, your own name for the image, and `via`, on whose behalf you ask.
         """
         fields, frames = (dict[str, Any](), []) if image is None else _image(image)
-        fields |= {"faces": faces, "require_face": require_face, "video": video}
+        fields |= {"faces": faces, "require_face": require_face, "video": video, "via": via}
+        fields["reference"] = reference and files.printable(reference)[-256:]
         if boxes is not None:
             fields["boxes"] = [[float(value) for value in box] for box in boxes]
         return self.request({"op": "classify", "profile": profile, "image_id": image_id, **fields}, frames)
@@ -125,8 +129,12 @@ class Api(ABC):
         reply["picture"] = reply.pop("frames")[0]
         return reply
 
+    def history(self, **search: Any) -> Reply:
+        """A page of past verdicts, newest first. The search's fields are those of docs/protocol.md."""
+        return self.request({"op": "history", **search})
+
     def purge(self) -> Reply:
-        """Forget every cached record, in memory and on disk."""
+        """Forget every cached record and the history, in memory and on disk."""
         return self.request({"op": "purge"})
 
 

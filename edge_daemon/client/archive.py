@@ -1,6 +1,7 @@
 """A profile as one file: a ZIP of its originals, each named by its SHA-256, and a manifest with their labels."""
 
 import hashlib
+import io
 import itertools
 import json
 import zipfile
@@ -8,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -32,32 +34,53 @@ class _Manifest(msgspec.Struct):
     examples: list[_Entry]
 
 
-def export_profile(api: Api, profile: str, path: Path) -> int:
-    """A few examples at a time, so that neither side holds the whole profile."""
-    examples = api.examples(profile)
-    manifest = _Manifest(FORMAT, profile, msgspec.convert(examples, list[_Entry]))
+class _Pipe(io.RawIOBase):
+    def __init__(self) -> None:
+        self.written: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self.written.append(bytes(data))
+        return len(data)
+
+    def drain(self) -> list[bytes]:
+        written, self.written = self.written, []
+        return written
+
+
+def pieces(api: Api, profile: str, examples: list[Reply]) -> Iterator[bytes]:
+    """The file as a stream. A few examples are fetched at a time, so that neither side holds the whole profile."""
+    manifest, pipe = _Manifest(FORMAT, profile, msgspec.convert(examples, list[_Entry])), _Pipe()
     ends = itertools.accumulate(example["bytes"] for example in examples)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:  # an older backup stays until this is whole
+    with zipfile.ZipFile(pipe, "w") as archive:
         archive.writestr("manifest.json", msgspec.json.encode(manifest))
         for _, group in itertools.groupby(zip(ends, manifest.examples, strict=True), lambda pair: pair[0] // _BATCH):
             entries = [entry for _, entry in group]
             reply = api.request({"op": "export", "profile": profile, "examples": [entry.id for entry in entries]})
             for entry, data in zip(entries, reply["frames"], strict=True):
                 archive.writestr(f"images/{entry.id}", _checked(entry, data))
-    return len(manifest.examples)
+            yield from pipe.drain()
+    yield from pipe.drain()
+
+
+def export_profile(api: Api, profile: str, path: Path) -> int:
+    examples = api.examples(profile)
+    with replacing(path) as file:  # an older backup stays until this one is whole
+        file.writelines(pieces(api, profile, examples))
+    return len(examples)
 
 
 def import_profile(
     api: Api,
-    path: Path,
+    file: Path | BinaryIO,
     profile: str | None = None,
     *,
     replace: bool = False,
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> Reply:
+    path = str(file) if isinstance(file, Path) else "the file"
     with _reading(path):
-        archive = zipfile.ZipFile(path)
+        archive = zipfile.ZipFile(file)
     with archive:
         with _reading(path):
             if archive.getinfo("manifest.json").file_size > MAX_CONTROL_HEADER:
@@ -83,7 +106,7 @@ def import_profile(
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: str) -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, RuntimeError) as error:

@@ -28,6 +28,7 @@ class Client(Api):
     With no `endpoint` it finds the daemon as the command line does. With several, they share the queries.
     A query that meets `busy`, a restart or a dead board is sent again until `timeout` seconds have passed.
     `connect_timeout` gives up sooner when no daemon is there at all. `key` is a file from `edge-daemon keys add`.
+    With `remember`, recent images are kept, to send again one that the daemon has forgotten.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Client(Api):
         timeout: float = 30,
         control_timeout: float = 600,
         connect_timeout: float | None = None,
+        remember: bool = True,
     ) -> None:
         if not endpoint and not control:
             settings = config.load()
@@ -52,6 +54,7 @@ class Client(Api):
             self._key = json.loads(Path(key).read_bytes()) if key else None
         except (OSError, ValueError) as error:
             raise ConfigError(f"cannot read the key file {key}: {error}") from None
+        self._remembers = remember
         self._start_afresh()
         _clients.add(self)
 
@@ -75,7 +78,7 @@ class Client(Api):
             if (found := self._find(header, deadline)) is None:
                 raise
             return found
-        if frames and "image_id" in reply:
+        if self._remembers and frames and "image_id" in reply:
             self._remember(reply["image_id"], header.get("raw"), bytes(frames[0]))
         return reply
 

@@ -3,9 +3,10 @@
 import signal
 from collections.abc import Callable
 
+from .. import systemd
 from ..config import Settings
 from ..store.lock import Lock
-from . import listeners, systemd
+from . import listeners
 
 
 def run(read_settings: Callable[[], Settings]) -> None:

@@ -74,12 +74,13 @@ class Curve:
 
     def _receive(self, socket: zmq.asyncio.Socket, parts: list[zmq.Frame]) -> None:
         key = str(parts[-1].get("User-Id"))  # type: ignore[arg-type]
+        name = self._keys.owner(key)
         if link := self._links.get(int(parts[-1].get(zmq.SRCFD))):
             link.delivered = link.received()
-        incoming = Incoming(self._dispatcher, key, control=False)
+        incoming = Incoming(self._dispatcher, key, f"key {name}", control=False)
         for part in parts[1:]:
             incoming.add(part.buffer)
-        if not self._keys.allows(key):
+        if name is None:
             incoming.refusal = None
             incoming.refuse(Forbidden("this key was revoked"))
         self._dispatcher.receive(incoming, partial(self._send, socket, parts[0].bytes))
@@ -93,7 +94,7 @@ class Curve:
         while True:
             version, number, _, address, _, mechanism, *credentials = await socket.recv_multipart()
             key = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
-            if self._keys.allows(key.decode()):
+            if self._keys.owner(key.decode()) is not None:
                 await socket.send_multipart([version, number, b"200", b"OK", key, b""])
             else:
                 self._dispatcher.turned_away(f"its key {key.decode()}, from {address.decode()}, is unknown or revoked")

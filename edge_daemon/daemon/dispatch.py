@@ -58,7 +58,7 @@ class Dispatcher:
 
     def reload(self) -> None:
         """As if a client had asked."""
-        incoming = Incoming(self, "signal", control=True)
+        incoming = Incoming(self, "signal", "signal", control=True)
         incoming.add(b'{"op": "reload"}')
         self.receive(incoming, lambda *_: True)
 
@@ -129,6 +129,7 @@ class _Call:
         self._dispatcher, self._metrics, self.incoming, self._send = dispatcher, dispatcher.metrics, incoming, send
         self._arrived = self._resumed = time.perf_counter()
         self._answered, self.priority = False, Priority.LIVE
+        self.client = incoming.name
 
     async def identify(self, work: Callable[[], str]) -> str:
         self.incoming.hold()

@@ -27,8 +27,9 @@ class Gate(Protocol):
 class Incoming:
     """Once it is refused, the rest is thrown away as it comes, and only what the reply needs is kept."""
 
-    def __init__(self, gate: Gate, client: Hashable, control: bool) -> None:
-        self._gate, self.client, self.control = gate, client, control
+    def __init__(self, gate: Gate, client: Hashable, name: str, control: bool) -> None:
+        """`client` is who shares a turn, and `name` is who the history says has asked."""
+        self._gate, self.client, self.name, self.control = gate, client, name, control
         self.envelope: list[bytes] = []
         self.header: Reply | None = None
         self.refusal: EdgeDaemonError | None = None

@@ -1,7 +1,6 @@
 """The daemon's addresses: which are safe, and claiming their files."""
 
 import errno
-import ipaddress
 import os
 import socket
 import stat
@@ -10,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..config import Settings, host_and_port, socket_file
+from ..config import Settings, host_and_port, is_loopback, socket_file
 from ..errors import ConfigError, StateLocked
 from ..store.keys import Keys
 from ..store.lock import Lock
@@ -20,13 +19,7 @@ NO_NETWORK = "the service has no network until deploy/systemd/network.conf is in
 
 
 def is_local(address: str) -> bool:
-    if socket_file(address):
-        return True
-    host = host_and_port(address)[0]
-    try:
-        return host in ("localhost", "lo") or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+    return bool(socket_file(address)) or is_loopback(host_and_port(address)[0])
 
 
 def check(settings: Settings) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 
-from .. import engines
+from .. import engines, systemd
 from ..config import Settings, socket_file
 from ..errors import BadRequest, ConfigError, EdgeDaemonError, ModelError, UnknownProfile
 from ..protocol import Reply
@@ -18,7 +18,7 @@ from ..service.core import Service
 from ..store.keys import Keys
 from ..store.lock import Lock
 from ..store.state import State
-from . import listeners, systemd
+from . import listeners
 from .dispatch import Dispatcher
 from .metrics import Metrics, serve_prometheus
 from .workers import Workers

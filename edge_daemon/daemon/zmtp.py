@@ -5,7 +5,8 @@ here lets each frame be admitted or refused by its size, which is what bounds th
 """
 
 import asyncio
-import logging
+import socket
+import struct
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import cast
@@ -14,8 +15,6 @@ from ..errors import Busy
 from ..protocol import Bytes, Lazy
 from .dispatch import Dispatcher
 from .intake import Incoming
-
-log = logging.getLogger(__name__)
 
 _MORE, _LONG, _COMMAND = 1, 2, 4
 _GREETING = b"\xff" + bytes(7) + b"\x01\x7f\x03\x01" + b"NULL".ljust(52, b"\0")
@@ -29,6 +28,14 @@ _STALLED = 10.0  # seconds for which half a request may keep its room without se
 
 def _prefix(size: int, flags: int) -> bytes:
     return bytes((flags, size)) if size < 256 else bytes((flags | _LONG,)) + size.to_bytes(8)
+
+
+def _name(connection: socket.socket) -> str:
+    """Who is at the other end, as the kernel says."""
+    if connection.family != socket.AF_UNIX:
+        return "loopback"
+    _, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return f"uid {user}"
 
 
 class Peer(asyncio.Protocol):
@@ -49,6 +56,7 @@ class Peer(asyncio.Protocol):
         if len(self._peers) >= _MAX_PEERS:
             return self.transport.abort()
         self._peers.add(self)
+        self._name = _name(transport.get_extra_info("socket"))
         self.transport.write(_GREETING)
 
     def connection_lost(self, _: Exception | None) -> None:
@@ -101,7 +109,7 @@ class Peer(asyncio.Protocol):
                 pong = b"\x04PONG" + data[start + 7 : end][:16]
                 self._write(_prefix(len(pong), _COMMAND) + pong)
             return end
-        incoming = self._incoming = self._incoming or Incoming(self._dispatcher, self, self._control)
+        incoming = self._incoming = self._incoming or Incoming(self._dispatcher, self, self._name, self._control)
         if end > len(data):
             self._left, self._last = size, not flags & _MORE
             incoming.begin(size)

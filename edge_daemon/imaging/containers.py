@@ -27,16 +27,24 @@ _MJPEG_START = 2**22
 
 
 def is_video(path: Path) -> bool:
-    """MP4, MOV, WebM, Matroska, AVI, MPEG-TS or a camera's bare MJPEG stream."""
     start = start_of(path, 1024)
-    if start[:3] == b"\xff\xd8\xff":
-        return b"Exif\0" not in start and b"MPF\0" not in start and _repeats(start[:16], start_of(path, _MJPEG_START))
+    return starts_a_video(start_of(path, _MJPEG_START) if _is_bare_jpeg(start) else start)
+
+
+def starts_a_video(data: bytes) -> bool:
+    """MP4, MOV, WebM, Matroska, AVI, MPEG-TS or a camera's bare MJPEG stream."""
+    if _is_bare_jpeg(start := data[:1024]):
+        return _repeats(start[:16], data[:_MJPEG_START])
     return (
         (start[4:8] in _MP4_STARTS and start[8:12] not in _NOT_VIDEO)
         or start[:4] == _MATROSKA
         or start[8:12] == b"AVI "
         or start[0:940:188] == b"GGGGG"
     )
+
+
+def _is_bare_jpeg(start: bytes) -> bool:
+    return start[:3] == b"\xff\xd8\xff" and b"Exif\0" not in start and b"MPF\0" not in start
 
 
 def _repeats(opening: bytes, data: bytes) -> bool:

@@ -30,10 +30,11 @@ def rebuild(manifest: Path, out: Path, clones: Path, fetch: bool, progress: Prog
         raise BadRequest(f"{manifest} is not a corpus manifest: give the project's corpus folder")
     sources = json.loads((manifest / "sources.json").read_bytes())
     out.mkdir(parents=True, exist_ok=True)
-    for file in (*manifest.glob("*.json"), *manifest.glob("*.csv.gz")):
-        data = file.read_bytes()
-        (out / file.name.removesuffix(".gz")).write_bytes(gzip.decompress(data) if file.suffix == ".gz" else data)
-    tables = {name: list(csv.DictReader((out / name).read_text("utf-8").splitlines())) for name in (MANIFEST, CLIPS)}
+    copied = {file.name: file.read_bytes() for file in manifest.glob("*.json")}
+    copied |= {file.stem: gzip.decompress(file.read_bytes()) for file in manifest.glob("*.csv.gz")}
+    tables = {name: list(csv.DictReader(copied.pop(name).decode().splitlines())) for name in (MANIFEST, CLIPS)}
+    for name, data in copied.items():
+        (out / name).write_bytes(data)
     commits, wanted = defaultdict[str, set[str]](set), defaultdict[str, list[Row]](list)
     for row in (*tables[MANIFEST], *tables[CLIPS]):
         row["collection"] = repository = sources[row["source"]]["repository"]
@@ -105,4 +106,5 @@ def _write_table(path: Path, rows: Sequence[Row]) -> None:
     writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    path.write_text(text.getvalue(), "utf-8")
+    with replacing(path, 0o644) as file:
+        file.write(text.getvalue().encode())

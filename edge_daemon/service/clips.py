@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -25,13 +26,17 @@ def classify(
     faces: bool = False,
     require_face: bool = False,
     trust: Path | None = None,
+    reference: str | None = None,
+    via: str | None = None,
 ) -> Reply:
+    ask = partial(api.classify, profile=profile, faces=faces, require_face=require_face, video=True, via=via)
+
     def replies() -> Iterator[Reply]:
         pending: deque[tuple[float, Future[Reply]]] = deque()
         with ThreadPoolExecutor(_IN_FLIGHT) as pool:
             for time, bgr in video.sample(path, frames):
                 frame = Frame(bgr.data, bgr.shape[1], bgr.shape[0], "bgr")
-                asked = pool.submit(api.classify, frame, profile, faces=faces, require_face=require_face, video=True)
+                asked = pool.submit(ask, frame, reference=reference and f"{reference} at {time:.1f} s")
                 pending.append((time, asked))
                 if len(pending) > _IN_FLIGHT:
                     time, asked = pending.popleft()

@@ -1,7 +1,8 @@
 """One engine at work on one state. The daemon and the library both carry out their requests here."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Protocol
@@ -9,24 +10,29 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from .. import __version__, protocol, verdicts
+from .. import __version__, protocol
 from ..client.api import Progress
 from ..config import MB, Settings
 from ..engines.base import Engine
-from ..errors import BadImage, BadRequest, UnknownImage
+from ..errors import BadImage, BadRequest, TooLarge, UnknownImage
 from ..protocol import Bytes, Reply
 from ..replies import Answer
+from ..store.history import Entry
 from ..store.spool import Spool
 from ..store.state import State
 from . import records
 from .extraction import Extractor, Search
-from .profiles import Map, Profiles
+from .profiles import Map, Profile, Profiles
 
 _EXPORTED_IN_MEMORY = 32 * MB
 
 
 class Runner(Protocol):
     """Where the slow steps of a query run: at once in the library, and on other threads in the daemon."""
+
+    @property
+    def client(self) -> str:
+        """Who asks, for the history."""
 
     async def identify(self, work: Callable[[], str]) -> str:
         """Hash the image."""
@@ -45,6 +51,7 @@ class Service:
         observe: Callable[[str, float], None] = lambda *_: None,
     ) -> None:
         self.settings, self.engine, self.cache, self._folder = settings, engine, state.cache, state.folder
+        self.history = state.history
         self.extractor = Extractor(engine, settings, observe)
         self.profiles = Profiles(state.profiles, self.extractor, settings, parallel)
 
@@ -76,7 +83,8 @@ class Service:
     def status(self) -> Reply:
         return self.ping() | {
             **{
-                name: getattr(self.settings, name) for name in ("head", "false_alarm_rate", "miss_rate", "max_image_mb")
+                name: getattr(self.settings, name)
+                for name in ("head", "false_alarm_rate", "miss_rate", "max_image_mb", "history_days")
             },
             "model_checksum": self.engine.checksum,
             "profiles": self.profiles.in_use(),
@@ -95,7 +103,12 @@ class Service:
         record, cached = await self.record(image_id, frames, request.raw, search, runner)
         if record is None:
             raise UnknownImage("that image is not in the cache: send its bytes")
-        return self.answer(image_id, records.read(record), request, cached)
+        answer = self.answer(image_id, records.read(record), request, cached)
+        if self.history.enabled:
+            client = f"{request.via} via {runner.client}" if request.via else runner.client
+            own = {name: getattr(answer, name) for name in Entry._fields if hasattr(answer, name)}
+            self.history.add(Entry(time=time.time(), reference=request.reference, client=client, **own))
+        return answer
 
     async def record(
         self, image_id: str, frames: Sequence[Bytes], raw: protocol.Raw | None, search: Search, runner: Runner
@@ -114,12 +127,9 @@ class Service:
 
     def answer(self, image_id: str, record: records.Record, request: protocol.Classify, cached: bool) -> Answer:
         profile = self.profiles.get(request.profile)
-        picture = profile.panel.judge(record, request.video, request.require_face)
-        if label := profile.labels.get(image_id):
-            picture = verdicts.as_enrolled(picture, label, record.provenance.get("declares_ai", False))
         return Answer(
-            **protocol.fields(picture),
-            enrolled=label is not None,
+            **protocol.fields(profile.judge(image_id, record, request.video, request.require_face)),
+            enrolled=image_id in profile.labels,
             image_id=image_id,
             provenance=record.provenance,
             profile=profile.name,
@@ -134,7 +144,7 @@ class Service:
         with _shortage_is_passing():
             match request:
                 case protocol.Enroll():
-                    return self.profiles.enroll(request, frames, progress)
+                    return self.profiles.enroll(request, frames, progress, partial(self._preview, request.preview))
                 case protocol.Profiles():
                     return self.profiles.describe(request.profile)
                 case protocol.Remove():
@@ -146,10 +156,24 @@ class Service:
                 case protocol.Export():
                     return self._export(request)
                 case protocol.Purge():
-                    return {"purged": self.cache.purge()}
+                    purged = self.cache.purge()
+                    self.history.purge()
+                    return {"purged": purged}
+                case protocol.History():
+                    return self.history.search(request)
                 case protocol.Explain():
                     return self._explain(request, frames[0])
         raise BadRequest("that needs a running daemon")
+
+    def _preview(self, image_ids: Sequence[str], profile: Profile) -> Reply:
+        """What a profile would say of images that the cache holds."""
+        found = {}
+        for image_id in image_ids:
+            with suppress(BadImage, TooLarge):
+                if record := self.cache.get(self.extractor.key(image_id)):
+                    picture = profile.judge(image_id, records.read(record))
+                    found[image_id] = {"verdict": str(picture.verdict), "p_fake": picture.p_fake}
+        return {"preview": found} if image_ids else {}
 
     def _explain(self, request: protocol.Explain, data: Bytes) -> Reply:
         from .explanation import explain

@@ -24,6 +24,8 @@ T = TypeVar("T")
 class _AtOnce:
     """Runs a query's steps on the caller's thread."""
 
+    client = "library"
+
     async def identify(self, work: Callable[[], str]) -> str:
         return work()
 

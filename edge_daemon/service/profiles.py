@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from .. import protocol
+from .. import protocol, verdicts
 from ..client.api import Progress
 from ..config import Settings
 from ..engines import arrays
@@ -18,12 +18,13 @@ from ..errors import BadImage, BadRequest, EdgeDaemonError, StorageError, TooLar
 from ..heads.base import Head
 from ..labels import canonical_label
 from ..protocol import BUILT_IN_PROFILE, DEFAULT_PROFILE, Bytes, Reply
+from ..replies import Picture
 from ..store import sealed
 from ..store.profiles import Example, ProfileStore
 from . import learning, review
 from .extraction import Extractor
 from .panel import Panel
-from .records import Enrolled
+from .records import Enrolled, Record
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,15 @@ class Profile:
     labels: Mapping[str, str]  # of its examples, by id
     hash: str
 
+    def judge(self, image_id: str, record: Record, video: bool = False, require_face: bool = False) -> Picture:
+        picture = self.panel.judge(record, video, require_face)
+        if label := self.labels.get(image_id):
+            return verdicts.as_enrolled(picture, label, record.provenance.get("declares_ai", False))
+        return picture
+
+
+Preview: TypeAlias = Callable[[Profile], Reply]  # more to report of a profile before it takes effect
+
 
 def content_hash(examples: Sequence[Example]) -> str:
     """The same for the same images under the same labels, whatever their names, their order and the board."""
@@ -55,7 +65,8 @@ class Profiles:
         self.changing, self._loading, self._swapping = threading.RLock(), threading.Lock(), threading.Lock()
         self._loaded: dict[str, Profile | EdgeDaemonError | None] = {}
         self._revisions: dict[str, int] = {}
-        self._built_in = self._profile(BUILT_IN_PROFILE, 0, learning.built_in(self._engine))
+        heads = learning.built_in(self._engine)
+        self._built_in = self._profile(BUILT_IN_PROFILE, 0, heads, ()) if heads else None
 
     def get(self, name: str | None) -> Profile:
         profile = self._loaded.get(name or DEFAULT_PROFILE)
@@ -114,7 +125,9 @@ class Profiles:
             raise UnknownProfile(f"there is no profile {name!r}")
         return examples
 
-    def enroll(self, request: protocol.Enroll, frames: Sequence[Bytes], progress: Progress | None = None) -> Reply:
+    def enroll(
+        self, request: protocol.Enroll, frames: Sequence[Bytes], progress: Progress | None, preview: Preview
+    ) -> Reply:
         labels = [canonical_label(label) for label in request.labels]
         if not all(labels):
             raise BadRequest("a label is blank")
@@ -129,7 +142,9 @@ class Profiles:
             kept = [] if request.replace else self._current(request.profile)[1]
             examples, duplicates = review.merge(kept, added)
             originals = {example.id: partial(frames.__getitem__, at) for at, example in enumerate(added)}
-            reply = self._change(request.profile, examples, request.dry_run, originals, progress, request.strict)
+            reply = self._change(
+                request.profile, examples, request.dry_run, originals, progress, request.strict, preview
+            )
         return reply | {"added": len(examples) - len(kept), "warnings": duplicates + reply["warnings"]}
 
     def remove(self, request: protocol.Remove) -> Reply:
@@ -210,6 +225,7 @@ class Profiles:
         originals: Originals | None = None,
         progress: Progress | None = None,
         strict: bool = False,
+        preview: Preview = lambda _: {},
         undo: bool = False,
     ) -> Reply:
         revision, before = self._current(name)
@@ -222,10 +238,12 @@ class Profiles:
             heads = learning.fit(self._engine, features, [example.label for example in examples])
             reply = review.report(examples, features, heads)
             reply["warnings"] += doubts
+            candidate = self._profile(name, revision, heads, examples)
+            reply |= preview(candidate)
             if self._built_in:
                 self.refresh(name)
                 now = profile if isinstance(profile := self._loaded.get(name), Profile) else self._built_in
-                effect = review.effects(examples, features, self._built_in.panel, now.panel, Panel(heads, *self._rates))
+                effect = review.effects(examples, features, self._built_in.panel, now.panel, candidate.panel)
                 reply |= effect | {"warnings": reply["warnings"] + effect["warnings"]}
         if not dry_run:
             changed = set(examples) != set(before)  # a repeat keeps the rollback
@@ -268,15 +286,16 @@ class Profiles:
     def _head_key(self, revision: int) -> str:
         return f"{self._engine.fingerprint}/{self._engine.head_setting}/{revision}"
 
-    def _profile(self, name: str, revision: int, heads: Heads | None) -> Profile | None:
-        if not heads:
-            return None
-        examples = self._store.examples(name, revision)
+    def _profile(self, name: str, revision: int, heads: Heads, examples: Sequence[Example]) -> Profile:
         labels = {example.id: example.label for example in examples}
         return Profile(name, revision, Panel(heads, *self._rates), labels, content_hash(examples))
 
     def _use(self, name: str, revision: int, outcome: Heads | EdgeDaemonError | None) -> None:
-        loaded = outcome if isinstance(outcome, EdgeDaemonError) else self._profile(name, revision, outcome)
+        loaded = (
+            self._profile(name, revision, outcome, self._store.examples(name, revision))
+            if isinstance(outcome, Mapping)
+            else outcome
+        )
         with self._swapping:
             if revision >= self._revisions.get(name, 0):  # a slow rebuild must not undo a later change
                 self._loaded[name], self._revisions[name] = loaded, revision

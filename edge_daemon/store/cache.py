@@ -33,7 +33,7 @@ class Cache:
     def __init__(self, max_bytes: int, lifetime: float, path: Path | None = None, bell: Path | None = None) -> None:
         """Processes that share a state tell one another of a purge by changing the time of the file `bell`."""
         self._max_bytes, self._lifetime, self._path, self._bell = max_bytes, lifetime, path, bell
-        self._heard = self._last_purge()
+        self._heard = self.last_purge()
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._unwritten: set[str] = set()
         self._evicted: set[str] = set()
@@ -69,7 +69,7 @@ class Cache:
     def purge(self) -> int:
         with self._disk:
             if self._bell:
-                self._heard = self._last_purge() + 2 * 10**9  # a step that every file system keeps
+                self._heard = self.last_purge() + 2 * 10**9  # a step that every file system keeps
                 os.utime(self._bell, ns=(self._heard, self._heard))
             count = self._forget()
             self._discard_file()
@@ -85,13 +85,13 @@ class Cache:
             self._unwritten, self._evicted = set(), set()
         return len(entries)
 
-    def _last_purge(self) -> int:
+    def last_purge(self) -> int:
         with suppress(OSError):
             return self._bell.stat().st_mtime_ns if self._bell else 0
         return 0
 
     def _follow_purges(self) -> None:
-        if self._bell and (last := self._last_purge()) != self._heard:
+        if self._bell and (last := self.last_purge()) != self._heard:
             self._heard = last
             self._forget()
 
@@ -160,7 +160,7 @@ class Cache:
                     db.executemany("DELETE FROM records WHERE key = ?", ((key,) for key in evicted))
                     rows = ((key, born, sealed.seal(key, record)) for key, born, _, record in fresh)
                     db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", rows)
-                if self._last_purge() != heard:  # while they were being written
+                if self.last_purge() != heard:  # while they were being written
                     self._discard_file()
             except (sqlite3.Error, OSError) as error:
                 log.warning("cannot write the feature cache, so its file is dropped (%s)", error)

@@ -19,7 +19,7 @@ class Keys:
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / "keys.json"
         self._seen: tuple[int, int] | None = None
-        self._allowed: frozenset[str] = frozenset()
+        self._owners: dict[str, str] = {}
 
     def read(self) -> dict:
         try:
@@ -67,18 +67,16 @@ class Keys:
             raise BadRequest(f"there is no key named {name!r}")
         self._write(keys)
 
-    def allows(self, public: str) -> bool:
-        """A file that cannot be read admits nobody."""
+    def owner(self, public: str) -> str | None:
+        """The name under which a key is admitted. A file that cannot be read admits nobody."""
         try:
             status = self.path.stat()
             if self._seen != (status.st_ino, status.st_mtime_ns):
-                self._allowed, self._seen = (
-                    frozenset(self.read()["clients"].values()),
-                    (status.st_ino, status.st_mtime_ns),
-                )
+                self._owners = {key: name for name, key in self.read()["clients"].items()}
+                self._seen = status.st_ino, status.st_mtime_ns
         except (OSError, StorageError):
-            return False
-        return public in self._allowed
+            return None
+        return self._owners.get(public)
 
     def _write(self, keys: dict) -> None:
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)

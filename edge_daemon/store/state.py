@@ -1,7 +1,8 @@
-"""A state folder, opened: its lock, its profiles and its cache."""
+"""A state folder, opened: its lock, its profiles, its cache and its history."""
 
 from ..config import MB, Settings
 from .cache import Cache
+from .history import History
 from .lock import Lock
 from .profiles import ProfileStore
 
@@ -23,8 +24,10 @@ class State:
         bell = folder / "lock" if lock and not lock.exclusive else None
         self.folder = folder if lock else None
         self.cache = Cache(int(settings.cache_mb * MB), settings.cache_hours * 3600, path, bell)
+        self.history = History(folder / "history.db" if lock else None, settings.history_days, self.cache.last_purge)
 
     def close(self) -> None:
+        self.history.close()
         self.cache.close()
         self.profiles.close()
         if self._lock:

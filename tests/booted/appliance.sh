@@ -19,7 +19,7 @@ eventually() { for _ in $(seq 240); do "$@" > /dev/null 2>&1 && return; sleep 0.
 shown() { systemctl show --value --property "$1" edge-daemon; }
 ask() { runuser -u camera -- edge-daemon classify --json "$@" examples/query/sd-vae-2.png; }
 
-/mnt/deploy/install.sh --wheels /mnt/build/wheels --extras metrics
+/mnt/deploy/install.sh --wheels /mnt/build/wheels --extras metrics --web | tee /srv/installed
 says "service: active" 0 edge-daemon doctor
 step "it installs and starts"
 
@@ -30,6 +30,13 @@ says "you may not use" 2 runuser -u camera -- edge-daemon enroll examples/enroll
 says "you may not use" 2 runuser -u stranger -- edge-daemon classify examples/query
 says "wrote" 0 edge-daemon explain examples/query/real-1.png
 step "root enrols, a member of the group asks, and others cannot"
+
+web() { curl --silent --header "Authorization: Bearer $(grep -o 'token=[0-9a-f]*' /srv/installed | cut -d= -f2)" "${@:2}" "http://127.0.0.1:8080/v1/$1"; }
+says '"profile":"default"' 0 web classify --data-binary @examples/query/real-1.png
+says '"timeline"' 0 web classify --data-binary @/mnt/tests/cases/vfr.mp4
+says '"subject":"daemon"' 0 web doctor
+says "unauthorized" 0 curl --silent http://127.0.0.1:8080/v1/status
+step "the web service answers with the installer's token"
 
 sed -i 's/^engine: edge/engine: fsd/' $config && systemctl reload edge-daemon
 says "fsd, model" 0 edge-daemon status
@@ -73,7 +80,8 @@ old=$(readlink /opt/edge-daemon)
 [ "$(readlink /opt/edge-daemon)" != "$old" ] && [ ! -e "$old" ]
 says "edge_daemon_verdicts_total" 0 curl --silent http://127.0.0.1:9100/metrics
 says '"profile": "default"' 0 ask
-step "an upgrade keeps the extras and the profile"
+says '"engine"' 0 web status
+step "an upgrade keeps the extras, the web service and the profile"
 
 old=$(readlink /opt/edge-daemon)
 mkdir /srv/broken && cp -r /mnt/deploy /mnt/docs /srv/broken/

@@ -1,0 +1,1 @@
+"""The HTTP API and the console: a process of its own, on top of `Client`."""
