@@ -41,5 +41,5 @@ def test_installed_from_a_wheel_it_runs_outside_the_checkout(folder, detector, m
     monkeypatch.chdir(folder / "site")
     assert f"{folder}/site/edge_daemon/models/edge" in run("models", "verify").out
     assert lines(run("classify", "--json", REALS[0]))[0]["p_fake"] == detector.classify(REALS[0])["p_fake"]
-    assert (folder / "site/edge_daemon.lab.evaluation.report.html").exists()
+    assert (folder / "site/edge_daemon/lab/evaluation/report.html").exists()
     assert (folder / "site/edge_daemon/web/console/index.html").exists()

@@ -68,7 +68,9 @@ def test_the_other_engines(dataset, engine):
 
 def test_a_live_profile_is_scored_beside_the_built_in_one_without_its_own_examples(dataset, start):
     client = start().client
-    client.enroll({"real": sorted(dataset.glob("Real/*"))[:4], "one": FAKES[:3]}, "door")
+    client.enroll(
+        {"real": sorted(dataset.glob("Real/*"))[:4], "one": [dataset / "one" / path.name for path in FAKES[:3]]}, "door"
+    )
     (result,) = lines(run("evaluate", dataset, "--json", "--profile", "door"))
     assert (result["own_examples"], list(result["results"])) == (7, ["door", "built-in"])
     for name, figures in result["results"].items():

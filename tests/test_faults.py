@@ -115,7 +115,7 @@ def test_a_corrupt_numba_cache_is_rebuilt(folder, start):
     assert daemon.client.classify(fresh())["p_fake"] == first
 
 
-@pytest.mark.parametrize("name", ["scene.onnx", "adapter.npz", "model.json"])
+@pytest.mark.parametrize("name", ["trunk.onnx", "picture.npz", "model.json"])
 def test_a_damaged_model_is_one_clear_message(folder, name):
     shutil.copytree(ROOT / "models/edge", folder / "model")
     data = bytearray((folder / "model" / name).read_bytes())

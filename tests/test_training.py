@@ -55,7 +55,7 @@ def test_train_learns_a_generator_and_another_adapter_reuses_the_features(folder
     for label, treat in (("real", Image.Image.copy), ("poster", marked)):
         (folder / "set" / label).mkdir(parents=True)
         for number in range(50):
-            left, top = rng.integers(50, size=2)
+            left, top = rng.integers(50, size=2).tolist()
             treat(Image.open(REALS[number % 10]).crop((left, top, left + 140, top + 140))).save(
                 folder / f"set/{label}/{number}.png"
             )
@@ -87,7 +87,7 @@ def test_a_blend_changes_the_face_and_the_face_network_learns(folder):
         faces.Crop(item, rgb, points),
         faces.Crop(replace(item, label="poster"), np.asarray(marked(Image.fromarray(rgb[::-1]))), points),
     ]
-    weights = faces.train(crops, hub.RESNET18.pull(config.load()), 12, folder / "face.pt", loop.Run())
+    weights = faces.train(crops, hub.RESNET18.pull(config.load()), 24, folder / "face.pt", loop.Run())
     typical = [views.resize(crop.rgb, 128, 128)[None] for crop in crops]
     real, fake = (Network(networks.to_onnx(weights, faces.outputs, typical * 2))(x)[0][0] for x in typical)
     assert fake[faces.GENERATED] - fake[faces.REAL_FACE] > real[faces.GENERATED] - real[faces.REAL_FACE] + 0.5

@@ -60,7 +60,7 @@ class Reference:
 class Head(ABC):
     """A fitted classifier. It is only named arrays, so it is stored without pickling and runs without its trainer.
 
-    `SCHEMA` gives each array's axes. Axes of one name have one length, and that is checked as a head is made.
+    `SCHEMA` gives each array's axes. Axes of one name have one length, and `*` any; a head checks that as it is made.
     """
 
     SCHEMA: ClassVar[Mapping[str, str]] = {
@@ -76,7 +76,7 @@ class Head(ABC):
             if name not in arrays or np.ndim(arrays[name]) != len(axes.split()):
                 raise ModelError(f"a head needs an array {name!r} with the axes ({axes})")
             for axis, length in zip(axes.split(), np.shape(arrays[name]), strict=True):
-                if lengths.setdefault(axis, length) != length:
+                if axis != "*" and lengths.setdefault(axis, length) != length:
                     raise ModelError(f"a head's array {name!r} has {length} along {axis!r}, not {lengths[axis]}")
         self.arrays = arrays
         self.kind = str(arrays["kind"])

@@ -30,8 +30,8 @@ _CALIBRATION = {  # each has a twin, `enrolled_NAME`, which takes its place once
     "floor": "",  # by which enrolment may lower an image's zero-shot logit, and no more: that would be forgetting
     "slope": "",
     "vote": "pair",  # the weights of this logit and of the face's, in a portrait
-    "alarms": "row rate",  # rates, then for each Kind (or for all) the logits that so many held-out reals passed
-    "misses": "row rate",  # the same for fakes, from below
+    "alarms": "* rate",  # rates, then for each Kind (or for all) the logits that so many held-out reals passed
+    "misses": "* rate",  # the same for fakes, from below
 }
 
 

@@ -232,7 +232,9 @@ class Profiles:
         heads, fresh, reply = None, dict[str, bytes](), {"warnings": list[str]()}
         if examples:
             features, fresh = self.features(examples, originals, progress)
-            doubts = review.wrong_labels(examples, features, self._built_in and self._built_in.panel, set(before))
+            doubts = review.wrong_labels(
+                examples, features, self._built_in.panel if self._built_in else None, set(before)
+            )
             if doubts and strict:
                 raise BadRequest("\n".join([*doubts, "nothing was enrolled; if the labels are right, add --force"]))
             heads = learning.fit(self._engine, features, [example.label for example in examples])

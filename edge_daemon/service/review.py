@@ -116,11 +116,11 @@ def effects(
     plain = np.array([built_in.judge(each.record()).p_fake - 0.5 for each in features])
     for side, what in ((fake, "fake"), (~fake, "real")):
         if (side := side & np.isfinite(logits)).sum() >= _ENOUGH:
-            was, now = (int(((scores[side] > 0) == fake[side]).sum()) for scores in (plain, logits))
-            if abs(now - was) >= _NOTICED * side.sum():
-                text = f"your {what} examples, each left out in turn: {now} of {side.sum()} lean {what}"
-                text += f", against {was} with nothing enrolled"
-                (better if now > was else worse).append(text)
+            alone, taught = (int(((scores[side] > 0) == fake[side]).sum()) for scores in (plain, logits))
+            if abs(taught - alone) >= _NOTICED * side.sum():
+                text = f"your {what} examples, each left out in turn: {taught} of {side.sum()} lean {what}"
+                text += f", against {alone} with nothing enrolled"
+                (better if taught > alone else worse).append(text)
     for (group, is_fake), was, now in zip(
         built_in.reference_groups(), old.on_reference(), new.on_reference(), strict=True
     ):

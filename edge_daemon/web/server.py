@@ -60,7 +60,11 @@ class _Impatient(H11Protocol):
 
     def _wait(self) -> None:
         self._stop_waiting()
-        self._waiting[self] = self.loop.call_later(_IDLE, lambda: self._idle and self.transport.close())
+        self._waiting[self] = self.loop.call_later(_IDLE, self._give_up)
+
+    def _give_up(self) -> None:
+        if self._idle:
+            self.transport.close()
 
     def _stop_waiting(self) -> None:
         if timer := self._waiting.pop(self, None):

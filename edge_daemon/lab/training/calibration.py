@@ -109,7 +109,9 @@ def _fitted(x: np.ndarray, fake: np.ndarray, weights: np.ndarray, offset: bool =
 def line(asked: Asked, expert: str) -> np.ndarray:
     """The slope and offset that make a logit of an adapter's raw score."""
     rows = asked.rows(expert)
-    found = _fitted(asked.vectors[expert][rows, :1], asked.fake[rows], asked.weights[rows], offset=True)
+    # Faces count alike: weighted by source, a few small ones that nothing catches would flatten every face's score.
+    weights = np.ones(rows.sum()) if expert == FACE else asked.weights[rows]
+    found = _fitted(asked.vectors[expert][rows, :1], asked.fake[rows], weights, offset=True)
     return np.array([1, 0], np.float32) if found is None else found
 
 

@@ -23,6 +23,7 @@ class Plan:
     share: float = 8
     hidden: int = 192  # units of each of the adapter's members
     linear: float = 1  # the weight, in the zero-shot logit, of a logistic regression on the blocks
+    trusted: float = 0  # the weight there of the first block's first value, where that is a tuned network's own logit
     sparse: bool = False  # its blocks are slow, so it learns from one view of each image
 
     @property
@@ -54,4 +55,5 @@ FACE = Plan(
         "priors": Part({"kind": "priors"}, 16, 1),
     },
     hidden=64,
+    trusted=12,  # on swaps the network alone does better than the adapter
 )

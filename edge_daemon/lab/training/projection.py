@@ -46,6 +46,8 @@ def fit(rows: Rows, plan: Plan, steps: int, run: Run) -> Arrays:
     episodes = Episodes(rows.labels.tolist(), rows.kinds)
     top = embedding.train(z, fine, episodes, plan.hidden, steps, run)
     arrays |= _prototypes(top.embed(z), top.second, episodes, plan) | {"bias": top.bias, "linear_rows": np.array(1)}
+    linear = plan.linear * top.linear
+    linear[0, 0] += plan.trusted / arrays[f"{next(iter(plan.parts))}_gain"][0]
 
     for name, part in plan.parts.items():
         # Fine detail is whitened as found. Among degraded copies it varies so much that its traces would be evened out.
@@ -54,9 +56,7 @@ def fit(rows: Rows, plan: Plan, steps: int, run: Run) -> Arrays:
         metric = _whitening(
             z[used, own].astype(np.float32), rows.sources[used], rows.weights[used], part.width, run.seed
         )
-        arrays |= pack(
-            name, np.vstack([top.first[:, own], plan.linear * top.linear[:, own], metric * np.sqrt(part.share)])
-        )
+        arrays |= pack(name, np.vstack([top.first[:, own], linear[:, own], metric * np.sqrt(part.share)]))
     return arrays
 
 
