@@ -22,10 +22,11 @@ from .loop import Run, fit, warm_cosine
 
 REAL_FACE, SWAPPED, GENERATED = range(3)
 _SMALLEST, _LARGEST = 56, 176  # pixels of a face's height: a smaller one is left out, and a larger one is shrunk
+_SHARP = 110  # and from this height it fills the network's view
 _CONTEXT = 0.3  # of the face, kept on each side
 _BATCH = 48
 # What a batch holds: reals, swaps and generated faces as found, and swaps made here.
-_SHARES = {"real": 0.43, "swapped": 0.22, "generated": 0.18, "blended": 0.17}
+_SHARES = {"real": 0.49, "swapped": 0.21, "generated": 0.17, "blended": 0.13}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Crop:
     @property
     def kind(self) -> int:
         return REAL_FACE if self.item.label == REAL else SWAPPED if self.item.label in ALTERED else GENERATED
+
+    @property
+    def sharp(self) -> bool:
+        return bool(self.points[1, 1] >= _SHARP)
 
 
 def crops(items: Sequence[Item], finder: Finder, file: Path) -> list[Crop]:
@@ -91,9 +96,10 @@ class Lessons:
             Counter(source for source, _ in {(f.item.source, f.item.group) for f in faces}),
         )
         odds = np.array([(groups[source] * sizes[source]) ** 0.3 / sizes[source] for source in sources])
-        sharp = np.array([face.points[1, 1] >= 110 for face in faces])
+        sharp = np.array([face.sharp for face in faces])
         pools = {
             "real": odds * (kinds == REAL_FACE),
+            "portrait": odds * (kinds == REAL_FACE) * np.where(sharp, 1, 0.01),
             "swapped": odds * (kinds == SWAPPED),
             "generated": odds * (kinds == GENERATED),
             "blended": odds * (kinds == REAL_FACE) * np.where(sharp, 1, 0.2),
@@ -106,9 +112,13 @@ class Lessons:
         for face in faces:
             if face.kind == REAL_FACE:
                 self._twins.setdefault(face.item.group, []).append(face)
+                self._twins.setdefault(face.item.collection, []).append(face)
 
     def batch(self, count: int, rng: np.random.Generator) -> list[tuple[np.ndarray, int, Item]]:
-        """Views, their kinds and their images. The reals are, as far as they go, the twins of the batch's swaps."""
+        """Views, their kinds and their images. The reals are, as far as they go, matched to the batch's fakes.
+
+        Most generated faces are large, sharp portraits. Unless as many real ones are, that look is what gets learned.
+        """
         drawn, twins = list[tuple[np.ndarray, int, Item]](), list[Crop]()
         for way in sorted(rng.choice(self._ways, count, p=self._odds), key=lambda way: way == "real"):
             face = twins.pop() if way == "real" and twins else self._one(way, rng)
@@ -117,8 +127,11 @@ class Lessons:
                 rgb, kind = blends.swap((rgb, face.points), self._donor(face, rng), rng), SWAPPED
             elif rng.random() < (0.12 if way == "swapped" else 0.3):
                 rgb = blends.evenly((rgb, face.points), rng)
-            if kind == SWAPPED and (own := self._twins.get(face.item.group)) and rng.random() < 0.7:
+            own = self._twins.get(face.item.group) or self._twins.get(face.item.collection)
+            if kind == SWAPPED and own and rng.random() < 0.7:
                 twins.append(face if way == "blended" else own[rng.integers(len(own))])
+            elif kind == GENERATED and face.sharp:
+                twins.append(self._one("portrait", rng))
             drawn.append((worn(rgb, face.points, rng), kind, face.item))
         return drawn
 
