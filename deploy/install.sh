@@ -55,7 +55,7 @@ if [ -n "$wheels" ]; then
 else
     "$release/bin/pip" install --quiet --constraint "$source/deploy/requirements.txt" "$source$extras"
 fi
-cp -r "$source/docs" "$source/deploy/systemd/network.conf" "$release/"
+cp -r "$source/docs" "$source/examples" "$source/deploy/systemd/network.conf" "$release/"
 chmod -R a+rX "$release"
 
 id edge-daemon > /dev/null 2>&1 || useradd --system --user-group --home-dir /nonexistent --shell /usr/sbin/nologin edge-daemon
@@ -111,6 +111,12 @@ if [ -n "$web" ]; then
     fi
 elif [ -e /etc/systemd/system/edge-daemon-web.service ]; then
     systemctl --quiet disable --now edge-daemon-web
+fi
+install -m 644 "$source/deploy/systemd/edge-daemon-watch@.service" /etc/systemd/system/
+install -d -m 700 /etc/edge-daemon/watch
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload
+    systemctl try-restart 'edge-daemon-watch@*'
 fi
 find /opt/edge-daemon.d -mindepth 1 -maxdepth 1 ! -path "$release" -exec rm -rf {} +
 find /var/cache/edge-daemon -mindepth 1 -maxdepth 1 ! -newer "$release/pyvenv.cfg" -exec rm -rf {} + # older kernels

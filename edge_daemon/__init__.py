@@ -12,11 +12,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 __version__ = "0.2.0"
-__all__ = ["Client", "Detector", "EdgeDaemonError", "Frame"]
+__all__ = ["Client", "Detector", "EdgeDaemonError", "Frame", "Tracker"]
 
 if TYPE_CHECKING:
     from .client.api import Frame
     from .client.remote import Client
+    from .client.tracking import Tracker
     from .errors import EdgeDaemonError
     from .service.detector import Detector
 
@@ -25,6 +26,7 @@ _HOMES = {
     "Detector": ".service.detector",
     "EdgeDaemonError": ".errors",
     "Frame": ".client.api",
+    "Tracker": ".client.tracking",
 }
 
 

@@ -99,6 +99,11 @@ def feature_cache() -> Path:
     return _xdg("XDG_CACHE_HOME", "~/.cache") / "features"
 
 
+def bookmarks() -> Path:
+    """Where `watch` notes how far it has come in each folder."""
+    return _xdg("XDG_STATE_HOME", "~/.local/state").with_name("edge-daemon-watch")
+
+
 def _default_state() -> Path:
     return SERVICE_STATE if os.path.isdir(SERVICE_STATE) else _xdg("XDG_STATE_HOME", "~/.local/state")
 
@@ -147,6 +152,7 @@ class Settings:
     engine: str = _setting("edge", _choice(*ENGINES))
     model: Path | None = _setting(None, _path)
     head: str = _setting("auto", str.lower)
+    precision: str = _setting("auto", _choice("auto", "int8", "float"))
     hub: Path | None = _setting(None, _path)
     trust_list: Path | None = _setting(None, _path)
     false_alarm_rate: float = _setting(0.02, _rate)

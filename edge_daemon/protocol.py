@@ -45,11 +45,13 @@ def sizes(frames: Sequence[Bytes]) -> list[int]:
 
 
 class Raw(Struct, frozen=True, forbid_unknown_fields=True):
-    """The shape of an unencoded frame: rows of 8-bit pixels, without padding."""
+    """The layout of an unencoded frame."""
 
     width: Side
     height: Side
-    order: Literal["rgb", "bgr"] = "rgb"
+    order: Literal["rgb", "bgr", "rgba", "bgra", "grey", "yuv420", "nv12", "yuyv"] = "rgb"
+    stride: Annotated[int, Meta(ge=1, le=2**24)] | None = None  # bytes from one row to the next
+    colours: Literal["bt601", "bt709", "jpeg"] = "bt601"  # of YUV
 
 
 class _Message(Struct, tag_field="op", tag=str.lower, kw_only=True, forbid_unknown_fields=True):
@@ -80,6 +82,7 @@ class Classify(_Message):
     video: bool = False
     reference: Reference | None = None
     via: Name | None = None
+    cache: bool = True
     raw: Raw | None = None
 
 
@@ -189,6 +192,8 @@ def parse(header: dict[str, Any], frames: Sequence[Bytes]) -> Request:
     elif isinstance(request, Classify):
         if len(frames) != (0 if request.image_id is not None else 1):
             raise BadRequest("classify needs either one image or an image_id")
+        if not (frames or request.cache):
+            raise BadRequest("without the cache, classify needs the image itself")
     elif isinstance(request, Submit | Explain):
         if len(frames) != 1:
             raise BadRequest(f"{op} takes one image, and got {len(frames)}")

@@ -49,7 +49,7 @@ class Picture(Judgement):
 
 
 class Answer(Picture):
-    image_id: str
+    image_id: str | None  # None for a raw frame that bypassed the cache
     provenance: dict[str, Any]
     profile: str
     revision: int
@@ -73,6 +73,19 @@ class Track(Judgement):
     end: float
     frames: int
     box: list[int]  # where it was last seen
+
+
+class Event(Struct, kw_only=True, omit_defaults=True):
+    """News of a live face, or of the whole picture."""
+
+    event: str
+    track: int = 0
+    verdict: Verdict
+    reason: Reason | None
+    p_fake: float
+    generator: str | None
+    box: list[int] = []
+    frames: int
 
 
 class Clip(Judgement):

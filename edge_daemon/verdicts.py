@@ -1,4 +1,4 @@
-"""The verdict policy, all of it: for a region, a picture with its faces, a face's track, and a clip.
+"""The verdict policy, all of it: for a region, a picture with its faces, a face's track, a stream and a clip.
 
 `fake` and `real` are both promises, each with an error rate that the operator sets. What keeps neither is `unsure`.
 """
@@ -23,6 +23,8 @@ PORTRAIT = 1 / 4  # such a face is the picture's subject, and has a vote on the 
 FACE_PRIOR = 1.0  # logits: a fake face in a real picture is taken to be rarer than a generated picture
 _KNOWN = 0.99
 _SEEN = 3  # frames in which a face must be seen for its track to count
+MEMORY, FEWEST_KEPT = 10.0, 5  # of a live track, the last seconds that count, and the frames that do however old
+_LATELY = 1.5  # seconds
 
 
 class Kind(IntEnum):
@@ -157,6 +159,29 @@ def judge_track(frames: Sequence[Judgement]) -> Judgement:
         verdict, reason = Verdict.UNSURE, _commonest(frame.reason for frame in frames) or Reason.BORDERLINE
     generator = _commonest(frame.generator for frame in fakes) if verdict is Verdict.FAKE else None
     return Judgement(verdict=verdict, reason=reason, p_fake=probability(logit), generator=generator)
+
+
+def judge_live(seen: Sequence[tuple[float, Judgement]], before: Verdict | None) -> Judgement:
+    """A live track, from its recent frames with their times. It takes more to reach a sure verdict than to keep it.
+
+    Fake comes as soon as the last moments say so, and stays while any frame that is remembered is fake.
+    Real stays while the last moments lean that way.
+    """
+    frames = [frame for _, frame in seen]
+    lately = frames[-max(FEWEST_KEPT, sum(seen[-1][0] - time <= _LATELY for time, _ in seen)) :]
+    fakes = [frame for frame in frames if frame.verdict is Verdict.FAKE]
+    for recent in (lately, frames):
+        if (judged := judge_track(recent)).verdict is Verdict.FAKE and len(fakes) >= _SEEN:
+            return judged
+    if before is Verdict.FAKE and fakes:
+        return judge_track(fakes)
+    p_fake = probability(fmean(logit_of(frame.p_fake) for frame in lately))
+    if p_fake < 0.5 and len(frames) >= _SEEN and sum(frame.verdict is Verdict.FAKE for frame in lately) < 2:
+        kept = before is Verdict.REAL and any(frame.verdict is Verdict.REAL for frame in frames)
+        if kept or judged.verdict is Verdict.REAL:
+            return Judgement(verdict=Verdict.REAL, reason=None, p_fake=p_fake)
+    reason = _commonest(frame.reason for frame in lately) or Reason.BORDERLINE
+    return Judgement(verdict=Verdict.UNSURE, reason=reason, p_fake=p_fake)
 
 
 def judge_clip(

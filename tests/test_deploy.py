@@ -19,8 +19,8 @@ def test_the_unit_verifies(folder, shipped):
     (unit := folder / shipped.name).write_text(
         shipped.read_text().replace("/opt/edge-daemon/bin/edge-daemon", "/bin/true")
     )
-    done = run("verify", "--man=no", unit, command=["systemd-analyze"])
-    assert shipped.name not in done.out + done.err
+    done = run("verify", "--man=no", str(unit).replace("@.", "@door."), command=["systemd-analyze"])
+    assert shipped.stem not in done.out + done.err
 
 
 @systemd

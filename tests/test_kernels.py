@@ -71,7 +71,7 @@ def test_the_physical_kernels_release_the_gil():
 
 def test_pooling():
     maps = rng.integers(0, 256, (1, 11, 11, 5), np.uint8)
-    np.testing.assert_allclose(pooling.moments(maps), np.r_[maps.mean((0, 1, 2)), maps.std((0, 1, 2))], rtol=1e-5)
+    np.testing.assert_allclose(pooling.moments(maps, True), np.r_[maps.mean((0, 1, 2)), maps.std((0, 1, 2))], rtol=1e-5)
     expected = [maps.mean((0, 1, 2))] * 6 + [maps[0, 3:8, 3:8].mean((0, 1))]
     np.testing.assert_allclose(pooling.by_region([maps] * 6), np.ravel(expected), rtol=1e-5)
 

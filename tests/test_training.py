@@ -15,13 +15,13 @@ from support import FAKE_QUERIES, FAKES, REAL_QUERIES, REALS, SUPPORT, photo, ru
 from edge_daemon import Detector, config, engines, labels
 from edge_daemon.engines.bundles import Bundle
 from edge_daemon.features.finder import Finder
+from edge_daemon.features.network import Network
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("av")
 
 from edge_daemon.engines import hub
 from edge_daemon.features import architectures, views
-from edge_daemon.features.network import Network
 from edge_daemon.lab.training import (
     detail,
     finder,
@@ -102,7 +102,9 @@ def test_train_finder_writes_a_finder_from_a_table_of_boxes(folder):
         f"{','.join(columns)}\nreal/astronaut.png,180,65,90,110,203,102,246,104,225,127,206,144,244,146\n"
     )
     run("train", "finder", folder / "set", "--out", folder / "finder", "--steps", 70)
-    rows = Finder(Bundle(folder / "finder", "finder").read("finder.onnx")).detect(np.asarray(photo()), confidence=0.01)
+    rows = Finder(Network(Bundle(folder / "finder", "finder").read("finder.onnx"))).detect(
+        np.asarray(photo()), confidence=0.01
+    )
     best = rows[rows[:, -1].argmax()]
     assert best[:2] + best[2:4] / 2 == pytest.approx([225, 120], abs=40)
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from edge_daemon import verdicts
-from edge_daemon.client.tracking import follow
+from edge_daemon.client.tracking import through
 from edge_daemon.replies import Moment, Reason
 from edge_daemon.verdicts import Limits, Opinion, Sighting
 
@@ -76,7 +76,7 @@ def moments(*frames):
 
 
 def clip(timeline):
-    return verdicts.judge_clip(timeline, [[face for _, face in track] for track in follow(timeline)])
+    return verdicts.judge_clip(timeline, [trail.sightings for trail in through(timeline)])
 
 
 def test_a_sure_verdict_always_agrees_with_p_fake():
@@ -99,7 +99,7 @@ def test_a_sure_verdict_always_agrees_with_p_fake():
 def test_a_face_that_is_fake_while_it_is_there_makes_the_clip_fake():
     host, guest = face(REAL), face(FAKE, left=500)
     timeline = moments(*[(REAL, [host])] * 12, *[(REAL, [guest, host])] * 4)
-    assert [len(track) for track in follow(timeline)] == [16, 4]
+    assert [trail.frames for trail in through(timeline)] == [16, 4]
     assert (clip(timeline).verdict, clip(timeline).generator) == ("fake", "faceswap")
 
 

@@ -9,7 +9,7 @@ import click
 
 from .. import __version__
 from ..errors import EdgeDaemonError
-from . import classify, history, measure, models, operate, profiles, train, web
+from . import classify, history, measure, models, operate, profiles, train, watch, web
 from .output import complain
 
 
@@ -37,7 +37,7 @@ def cli() -> None:
 
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Ask": [classify.classify, classify.explain, classify.submit, history.history],
+    "Ask": [classify.classify, watch.watch, classify.explain, classify.submit, history.history],
     "Teach": [profiles.enroll, profiles.profile],
     "Operate": [
         operate.serve,

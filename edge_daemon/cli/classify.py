@@ -1,28 +1,21 @@
 """classify, explain and submit."""
 
 import csv
-import os
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from .. import config, files
+from .. import files
 from ..client.text import cell
-from ..errors import BadImage, BadRequest, EdgeDaemonError, NotReady, TooLarge, UnknownProfile
-from ..imaging import containers
-from . import options
+from ..errors import BadImage
+from . import asking, options
+from .asking import Reply
 from .output import complain, progress, say, say_json
-
-if TYPE_CHECKING:
-    from ..client.api import Api
-
-Reply = dict[str, Any]
 
 _IN_FLIGHT = 4
 _COLUMNS = (
@@ -39,29 +32,16 @@ _COLUMNS = (
     "profile",
     "model",
 )
-_MARKS = {"real": ".", "unsure": "?", "fake": "F"}
-
-profile_option = click.option(
-    "--profile", metavar="NAME", help="The profile.  [default: 'default', or else the built-in one]"
-)
 
 
 def _each(paths: Iterable[Path], ask: Callable[[Path], Reply]) -> Iterator[tuple[Path, Reply]]:
-    """Replies in the order of the paths, a few at a time. A file's own failure is its reply."""
-
-    def attempt(path: Path) -> tuple[Path, Reply]:
-        try:
-            return path, ask(path)
-        except (NotReady, UnknownProfile, BadRequest):
-            raise
-        except EdgeDaemonError as error:
-            return path, {"ok": False, "error": {"code": error.code, "message": str(error)}}
+    """Replies in the order of the paths, a few at a time."""
 
     pending: deque[Future[tuple[Path, Reply]]] = deque()
     pool = ThreadPoolExecutor(_IN_FLIGHT)
     try:
         for path in files.walk(paths):
-            pending.append(pool.submit(attempt, path))
+            pending.append(pool.submit(lambda path: (path, asking.attempt(ask, path)), path))
             if len(pending) > 2 * _IN_FLIGHT:
                 yield pending.popleft().result()
         if not pending:
@@ -70,48 +50,6 @@ def _each(paths: Iterable[Path], ask: Callable[[Path], Reply]) -> Iterator[tuple
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _reader(api: "Api") -> Callable[[Path], bytes]:
-    """Reads a file, unless it is larger than the daemon takes. Only a large file makes it ask what that is."""
-    limit = cache(lambda: int(api.status()["max_image_mb"] * config.MB))
-
-    def read(path: Path) -> bytes:
-        if str(path) == "-":
-            if len(data := sys.stdin.buffer.read(limit() + 1)) > limit():
-                raise TooLarge(f"standard input is larger than the limit of {limit() / config.MB:g} MB")
-            return data
-        return files.read(path, config.MB if os.path.isfile(path) and path.stat().st_size <= config.MB else limit())
-
-    return read
-
-
-def _summary(reply: Reply) -> str:
-    note = reply["generator"] or (reply["reason"] or "").replace("_", " ")
-    return f"{reply['verdict']:6}  p_fake {reply['p_fake']:.2f}  {note:14}"
-
-
-def _print_text(path: str, reply: Reply) -> None:
-    if not reply["ok"]:
-        complain(f"{path!r}: {reply['error']['message']}" if "\n" in path else f"{path}: {reply['error']['message']}")
-        return
-    declared, notes = reply["provenance"], ""
-    if declared.get("declares_ai"):
-        notes = "  (declares that AI made it)"
-    elif declared.get("c2pa", {}).get("validation") == "Unread":
-        notes = f"  (has a C2PA manifest that was not read: {declared['c2pa']['problems'][0]})"
-    say(f"{_summary(reply)}  {path}{notes}")
-    for face in reply.get("faces", ()):
-        if face["reason"] not in ("not_judged", "too_small"):
-            say(f"  {_summary(face)}face at {face['box'][0]},{face['box'][1]}, {face['box'][2]} px")
-    if left := sum(face["reason"] in ("not_judged", "too_small") for face in reply.get("faces", ())):
-        say(f"  {left} face{'s' if left > 1 else ''} not judged")
-    for track in reply.get("tracks", ()):
-        if track["frames"] > 1 and track["reason"] not in ("not_judged", "too_small"):
-            say(f"  {_summary(track)}face from {track['start']:.1f} s to {track['end']:.1f} s")
-    if timeline := reply.get("timeline"):
-        marks = "".join(_MARKS[frame["verdict"]] for frame in timeline)
-        say(f"  {timeline[0]['time']:.1f} s [{marks}] {timeline[-1]['time']:.1f} s   (. real, ? unsure, F fake)")
 
 
 def _row(path: str, reply: Reply) -> list[str]:
@@ -132,13 +70,15 @@ def _row(path: str, reply: Reply) -> list[str]:
 
 @click.command()
 @click.argument("paths", nargs=-1, type=options.PATH)
-@profile_option
+@asking.question
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON reply a line.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@click.option("--faces", is_flag=True, help="Search for smaller faces too, down to a thirtieth of the picture.")
-@click.option("--require-face", is_flag=True, help="A picture with no face to judge is unsure.")
 @click.option(
-    "--frames", type=click.IntRange(1, 10_000), default=16, show_default=True, help="Frames to sample from a video."
+    "--frames",
+    type=click.IntRange(1, 10_000),
+    default=asking.FRAMES,
+    show_default=True,
+    help="Frames to sample from a video.",
 )
 @click.option(
     "--only", multiple=True, type=click.Choice(["real", "unsure", "fake"]), help="Print only this verdict, and errors."
@@ -167,15 +107,7 @@ def classify(
     counts = Counter[str]()
     status, rows = 0, csv.writer(sys.stdout, lineterminator="\n")
     with options.backend(flags) as api, progress("classifying", not sys.stdout.isatty()) as advance:
-        read, trust = _reader(api), cache(lambda: config.load(**flags).trust_list)
-
-        def ask(path: Path) -> Reply:
-            if containers.is_video(path):
-                from ..service import clips
-
-                return clips.classify(api, path, profile, frames, faces, require_face, trust(), str(path))
-            return api.classify(read(path), profile, faces=faces, require_face=require_face, reference=str(path))
-
+        ask = asking.asker(api, asking.Question(profile, faces, require_face), flags, frames)
         if as_csv:
             rows.writerow(_COLUMNS)
         for done, (path, reply) in enumerate(_each(paths or [Path("-")], ask), 1):
@@ -187,7 +119,7 @@ def classify(
             elif as_csv:
                 rows.writerow(_row(str(path), reply))
             else:
-                _print_text(str(path), reply)
+                asking.print_reply(str(path), reply)
             if not reply["ok"]:
                 status = 2
             elif (fail_on_fake and reply["verdict"] == "fake") or (fail_on_unsure and reply["verdict"] == "unsure"):
@@ -203,7 +135,7 @@ def classify(
 @click.command()
 @click.argument("image", type=options.PATH)
 @click.option("--out", "-o", type=options.PATH, help="The picture to write.  [default: IMAGE's name + .explained.png]")
-@profile_option
+@asking.profile_option
 @options.as_json
 @options.working
 def explain(image: Path, out: Path | None, profile: str | None, as_json: bool, **flags: Any) -> None:
@@ -220,7 +152,7 @@ def explain(image: Path, out: Path | None, profile: str | None, as_json: bool, *
     if as_json:
         say_json(reply | {"path": str(image), "picture": str(out)})
     else:
-        say(f"{_summary(reply)}  {image}", f"wrote {out}")
+        say(f"{asking.summary(reply)}  {image}", f"wrote {out}")
 
 
 @click.command()
@@ -230,7 +162,7 @@ def submit(paths: tuple[Path, ...], **flags: Any) -> int:
     """Have the daemon extract images ahead of time."""
     status = 0
     with options.running(flags) as client, progress("submitting", not sys.stdout.isatty()) as advance:
-        read = _reader(client)
+        read = asking.reader(client)
         replies = _each(paths, lambda path: {"ok": True, "image_id": client.submit(read(path))})
         for done, (path, reply) in enumerate(replies, 1):
             if reply["ok"]:

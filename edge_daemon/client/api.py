@@ -14,12 +14,18 @@ from ..protocol import DEFAULT_PROFILE, MAX_FRAME, MAX_PROFILE_BYTES, Bytes, Rep
 
 @dataclass(frozen=True)
 class Frame:
-    """A camera's unencoded frame: `height` rows of `width` pixels, three bytes each."""
+    """A camera's unencoded frame. `pixels` is any buffer, such as a NumPy array.
+
+    `order` is rgb, bgr, rgba, bgra, grey, yuv420, nv12 or yuyv. `stride` is the bytes from one row to the next, where
+    rows are padded. `colours` is bt601, bt709 or jpeg, for the last three.
+    """
 
     pixels: Bytes
     width: int
     height: int
     order: str = "rgb"
+    stride: int | None = None
+    colours: str | None = None
 
 
 File: TypeAlias = Bytes | os.PathLike[str] | str
@@ -58,16 +64,20 @@ class Api(ABC):
         video: bool = False,
         reference: str | None = None,
         via: str | None = None,
+        cache: bool = True,
     ) -> Reply:
         """Judge an image (bytes, a path or a Frame), or one that is already known by its `image_id`.
 
         With `faces`, smaller faces are searched for too; `boxes` (x, y, width, height) take the search's place. With
         `require_face`, a picture with no face to judge is unsure. `video` says that it is a frame of compressed video.
         The history keeps `reference`, your own name for the image, and `via`, on whose behalf you ask.
+        Turn `cache` off for an image that will not come again, such as a camera's frame.
         """
         fields, frames = (dict[str, Any](), []) if image is None else _image(image)
         fields |= {"faces": faces, "require_face": require_face, "video": video, "via": via}
         fields["reference"] = reference and files.printable(reference)[-256:]
+        if not cache:
+            fields["cache"] = False
         if boxes is not None:
             fields["boxes"] = [[float(value) for value in box] for box in boxes]
         return self.request({"op": "classify", "profile": profile, "image_id": image_id, **fields}, frames)
@@ -147,5 +157,6 @@ def _bytes(file: File) -> Bytes:
 
 def _image(image: File | Frame) -> tuple[dict[str, Any], list[Bytes]]:
     if isinstance(image, Frame):
-        return {"raw": {"width": image.width, "height": image.height, "order": image.order}}, [_bytes(image.pixels)]
+        layout = {name: value for name, value in vars(image).items() if name != "pixels" and value is not None}
+        return {"raw": layout}, [_bytes(image.pixels)]
     return {}, [_bytes(image)]

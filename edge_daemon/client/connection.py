@@ -3,11 +3,11 @@
 import itertools
 import json
 import os
+import sys
 import time
 from collections.abc import Sequence
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from ..config import socket_file
 from ..errors import ConfigError, EdgeDaemonError, Forbidden, Unreachable
@@ -105,8 +105,8 @@ class Connection:
         """Whether a daemon that was up has gone."""
         lost = False
         while self._events.events & zmq.POLLIN:  # type: ignore[arg-type,operator]
-            event = recv_monitor_message(self._events)
-            kind, address = event["event"], event["endpoint"].decode()
+            event, endpoint = self._events.recv_multipart()  # pyzmq's own reader would import asyncio
+            kind, address = int.from_bytes(event[:2], sys.byteorder), endpoint.decode()
             if kind == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self._up.add(address)
                 self._refused.pop(address, None)

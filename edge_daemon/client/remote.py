@@ -7,10 +7,11 @@ import threading
 import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .. import config
 from ..errors import Busy, ConfigError, Forbidden, NotReady, TooLarge, UnknownImage, Unreachable, from_code
@@ -18,6 +19,9 @@ from ..protocol import CONTROL_OPS, MAX_FRAME, Bytes, Reply, sizes
 from . import discovery
 from .api import Api, Progress
 from .connection import Connection, Disconnected
+
+T = TypeVar("T")
+Addresses = tuple[tuple[str, ...], str | None]  # the query sockets, and the control socket
 
 _REMEMBERED_BYTES = 32 * 2**20
 
@@ -78,7 +82,7 @@ class Client(Api):
             if (found := self._find(header, deadline)) is None:
                 raise
             return found
-        if self._remembers and frames and "image_id" in reply:
+        if self._remembers and frames and "image_id" in reply and header.get("cache", True):
             self._remember(reply["image_id"], header.get("raw"), bytes(frames[0]))
         return reply
 
@@ -150,6 +154,26 @@ class Client(Api):
             self._sent.move_to_end(image_id)
             while self._sent_bytes > _REMEMBERED_BYTES and len(self._sent) > 1:
                 self._sent_bytes -= len(self._sent.popitem(last=False)[1][1])
+
+
+class Redialling:
+    """For a process that outlives daemons. After a failure it looks again, since one may have come back elsewhere."""
+
+    def __init__(self, find: Callable[[], Addresses], key: Path | None, timeout: float) -> None:
+        self._find, self.addresses, self._lost = find, find(), True
+        self._connect = partial(Client, key=key, timeout=timeout, connect_timeout=1, remember=False)
+        self.client = self._connect(*self.addresses)
+
+    def ask(self, work: Callable[[Client], T]) -> T:
+        if self._lost and (found := self._find()) != self.addresses:
+            old, self.client, self.addresses = self.client, self._connect(*found), found
+            old.close()
+        self._lost = False
+        try:
+            return work(self.client)
+        except Unreachable:
+            self._lost = True
+            raise
 
 
 _clients: weakref.WeakSet[Client] = weakref.WeakSet()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -34,7 +34,7 @@ class Dispatcher:
         self.service, self.draining = service, False
         self.queries, self.changes = (Admission(int(service.settings.queue_mb * MB)) for _ in range(2))
         self.workers, self.hasher, self.metrics = workers, Workers("hasher", 1), metrics
-        self.extractions: dict[str, Job[bytes]] = {}
+        self.extractions: dict[Hashable, Job[bytes]] = {}
         self._controller, self._reload = Workers("control", 1), reload
         self._calls: set[asyncio.Task[None]] = set()
         self._complained = -_QUIET
@@ -139,7 +139,7 @@ class _Call:
         self._resumed = time.perf_counter()
         return image_id
 
-    async def extract(self, key: str, work: Callable[[], bytes] | None) -> bytes | None:
+    async def extract(self, key: Hashable, work: Callable[[], bytes] | None) -> bytes | None:
         extractions = self._dispatcher.extractions
         if self.priority is Priority.LIVE:
             self._metrics.events["misses"] += 1

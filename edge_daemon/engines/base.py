@@ -6,21 +6,40 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from ..features.layout import Box
 from ..heads.base import Arrays, Head, Support
+from ..imaging.frames import Pixels
+
+T = TypeVar("T")
 
 # Raise this with any change to what an engine computes from pixels or examples: it voids all that was derived.
-CODE_REVISION = b"2"
+CODE_REVISION = b"3"
 
 PICTURE, FACE = "picture", "face"  # the experts' names
 
 
+class Aside(Protocol):
+    def __call__(self, work: Callable[[], T], /) -> Callable[[], T]:
+        """Offer work to a spare core. Calling the result gives its outcome, and does it there if none has begun it."""
+
+
+def later(work: Callable[[], T]) -> Callable[[], T]:
+    """The `Aside` of a board with no core to spare."""
+    return work
+
+
+def gathered(pending: Sequence[Callable[[], T]]) -> list[T]:
+    """Last first, since spare cores start from the other end."""
+    return [each() for each in reversed(pending)][::-1]
+
+
 class FaceFinder(Protocol):
-    def __call__(self, rgb: np.ndarray, thorough: bool = False) -> list[Box]:
+    def __call__(self, rgb: Pixels, thorough: bool = False) -> list[Box]:
         """Faces, largest first. A `thorough` search finds smaller ones too."""
 
 
@@ -28,8 +47,12 @@ class Expert(ABC):
     built_in: Head | None = None  # answers with nothing enrolled
 
     @abstractmethod
-    def embed(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
+    def embed(self, rgb: Pixels, faces: Sequence[Box]) -> np.ndarray:
         """The adapter's output for an upright image and the faces in it. A face expert looks at the first."""
+
+    def begin(self, rgb: Pixels, aside: Aside) -> Callable[[Sequence[Box]], np.ndarray]:
+        """`embed` in two steps: what needs no faces is set aside now, and the result is called once they are known."""
+        return partial(self.embed, rgb)
 
     @abstractmethod
     def fit(self, support: Support, validate: bool = True) -> Arrays: ...

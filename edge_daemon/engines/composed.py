@@ -1,14 +1,15 @@
 """Engines whose `model.json` names their finder, their experts, and each expert's blocks of features."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from ..config import Settings
 from ..errors import ModelError
 from ..features import blocks, haar, views
-from ..features.adapter import Adapter
+from ..features.adapter import Adapter, Projected
 from ..features.evidence import MIN_FACE, MIN_SIDE
 from ..features.finder import Finder
 from ..features.layout import Box
@@ -16,8 +17,10 @@ from ..features.network import Network
 from ..heads import bayes
 from ..heads.base import Arrays, Head, Reference, Support
 from ..imaging import degrade
+from ..imaging.frames import Pixels
+from . import precision
 from .arrays import unpack
-from .base import FACE, Engine, Expert, FaceFinder, fingerprint, shapley
+from .base import FACE, Aside, Engine, Expert, FaceFinder, fingerprint, gathered, later, shapley
 from .bundles import Bundle
 
 _COPIES = ((0.85, 88), (0.7, 75))  # scale and JPEG quality
@@ -52,16 +55,29 @@ class Composed(Expert):
         head: Arrays,
         reference: Reference | None,
         of_face: bool,
+        faceless: Sequence[str],
     ) -> None:
+        """`faceless` names the blocks that need not wait for the finder."""
+        self._faceless = faceless
         self._blocks, self._adapter, self._of_face = parts, Adapter(adapter, list(parts)), of_face
         self.built_in = self._built_in = bayes.Bayes(head, reference)
 
-    def features(self, rgb: np.ndarray, faces: Sequence[Box]) -> list[np.ndarray]:
-        look = blocks.Look(rgb, faces)
-        return [block(look) for block in self._blocks.values()]
+    def embed(self, rgb: Pixels, faces: Sequence[Box]) -> np.ndarray:
+        return self.begin(rgb, later)(faces)
 
-    def embed(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
-        return self._adapter(self.features(rgb, faces))
+    def begin(self, rgb: Pixels, aside: Aside) -> Callable[[Sequence[Box]], np.ndarray]:
+        look = blocks.Look(rgb, ())
+        early = {name: aside(partial(self._project, name, look)) for name in self._faceless}
+
+        def finish(faces: Sequence[Box]) -> np.ndarray:
+            look.faces = faces
+            pending = [early.get(name) or partial(self._project, name, look) for name in self._blocks]
+            return self._adapter.finish(gathered(pending))
+
+        return finish
+
+    def _project(self, name: str, look: blocks.Look) -> Projected:
+        return self._adapter.project(name, self._blocks[name](look))
 
     def copies(self, rgb: np.ndarray, faces: Sequence[Box]) -> list[tuple[np.ndarray, list[Box]]]:
         return copies(rgb, faces, self._of_face)
@@ -76,11 +92,12 @@ class Composed(Expert):
         return bayes.signature(vectors, self._built_in.arrays)
 
     def contributions(self, rgb: np.ndarray, faces: Sequence[Box], head: Head) -> dict[str, float]:
-        parts, strangeness = self._adapter.project(self.features(rgb, faces))
+        look = blocks.Look(rgb, faces)
+        parts = [self._project(name, look) for name in self._blocks]
 
         def logit(kept: np.ndarray) -> float:
-            masked = [part * keep for part, keep in zip(parts, kept, strict=True)]
-            return head.score(self._adapter.finish(masked, strangeness)).logit
+            masked = [part._replace(products=part.products * keep) for part, keep in zip(parts, kept, strict=True)]
+            return head.score(self._adapter.finish(masked)).logit
 
         return shapley(list(self._blocks), logit)
 
@@ -90,31 +107,32 @@ def _reference(arrays: Arrays) -> Reference:
     return Reference(arrays["vectors"].astype(np.float32), arrays["members"], groups)
 
 
-def shipped_finder() -> tuple[FaceFinder, str]:
+def shipped_finder(settings: Settings) -> tuple[FaceFinder, str]:
     """The wheel's finder, and its checksum."""
     bundle = Bundle(None, "finder")
-    return Finder(bundle.read("finder.onnx")), bundle.checksum
+    return Finder(precision.network(settings, bundle.read("finder.onnx"))), bundle.checksum
 
 
-def load(bundle: Bundle, fetched: Mapping[str, Callable[[], Network]] | None = None) -> Engine:
+def load(settings: Settings, bundle: Bundle, fetched: Mapping[str, Callable[[], Network]] | None = None) -> Engine:
     """`fetched` gives the networks that the folder names but does not hold."""
 
     @cache
     def network(name: str) -> Network:
-        return fetched[name]() if fetched and name in fetched else Network(bundle.read(name), name)
+        return fetched[name]() if fetched and name in fetched else precision.network(settings, bundle.read(name), name)
 
     def expert(name: str, about: Mapping[str, Any]) -> Expert:
         parts = {block: blocks.build(description, network) for block, description in about["blocks"]}
         head = bayes.completed(unpack(bundle.read(about["head"])))
         reference = _reference(unpack(bundle.read(about["reference"]))) if "reference" in about else None
-        return Composed(parts, unpack(bundle.read(about["adapter"])), head, reference, name == FACE)
+        faceless = [block for block, description in about["blocks"] if description["kind"] not in blocks.NEEDS_FACES]
+        return Composed(parts, unpack(bundle.read(about["adapter"])), head, reference, name == FACE, faceless)
 
     info, finder_checksum = bundle.info, ""
     finder: FaceFinder
     if info["finder"] == "shipped":
-        finder, finder_checksum = shipped_finder()
+        finder, finder_checksum = shipped_finder(settings)
     else:
-        finder = haar.find if info["finder"] == "haar" else Finder(bundle.read(info["finder"]))
+        finder = haar.find if info["finder"] == "haar" else Finder(network(info["finder"]))
     try:
         experts = {name: expert(name, about) for name, about in info["experts"].items()}
     except (KeyError, TypeError) as error:

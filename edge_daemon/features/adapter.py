@@ -1,6 +1,7 @@
 """A composed expert's frozen adapter: from its blocks' values to a zero-shot logit and a metric."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,11 @@ def pack(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
     return {f"{name}_levels": levels, f"{name}_steps": steps.astype(np.float32)}
 
 
+class Projected(NamedTuple):
+    products: np.ndarray
+    strangeness: float  # how far the block lies from the training images: about 1 for a typical one
+
+
 class Adapter:
     """A hidden layer embeds the standardised blocks. The logit compares the distances from there to the real
     prototype and to the generators', and adds a linear function of the blocks. The metric, in which examples are
@@ -49,19 +55,15 @@ class Adapter:
         self._metric = self._hidden + int(arrays.get("linear_rows", 0))  # where it starts in a block's products
 
     def __call__(self, features: Sequence[np.ndarray]) -> np.ndarray:
-        return self.finish(*self.project(features))
+        return self.finish([self.project(name, x) for name, x in zip(self._names, features, strict=True)])
 
-    def project(self, features: Sequence[np.ndarray]) -> tuple[list[np.ndarray], float]:
-        """Each block's products, and how far the first lies from the training images (about 1 for a typical one)."""
-        parts, powers = [], []
-        for name, x in zip(self._names, features, strict=True):
-            z, power = _standardise(x, self._arrays[f"{name}_mean"], self._arrays[f"{name}_gain"])
-            parts.append(self._times(name, z))
-            powers.append(power)
-        return parts, min(powers[0], 1000)
+    def project(self, name: str, x: np.ndarray) -> Projected:
+        z, power = _standardise(x, self._arrays[f"{name}_mean"], self._arrays[f"{name}_gain"])
+        return Projected(self._times(name, z), power)
 
-    def finish(self, parts: Sequence[np.ndarray], strangeness: float) -> np.ndarray:
+    def finish(self, blocks: Sequence[Projected]) -> np.ndarray:
         arrays, hidden = self._arrays, self._hidden
+        parts, strangeness = [block.products for block in blocks], min(blocks[0].strangeness, 1000)
         active = np.maximum(sum((part[:hidden] for part in parts), arrays["bias"]), 0)
         embedding = self._times("embedding", active) - arrays["centre"]
         nearness = arrays["prototypes"] @ embedding + arrays["offsets"]

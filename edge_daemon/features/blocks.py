@@ -1,11 +1,11 @@
 """The blocks of features from which a `model.json` composes an expert."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..imaging.frames import Pixels
 from . import haar, physical, pooling, residual, views
 from .layout import FACE_MARGIN, FACE_SIDE, PRIOR_SIDE, TILES, Box
 from .network import Network
@@ -14,20 +14,24 @@ from .network import Network
 class Look:
     """A picture and its faces, with the views that several blocks share."""
 
-    def __init__(self, rgb: np.ndarray, faces: Sequence[Box]) -> None:
+    def __init__(self, rgb: Pixels, faces: Sequence[Box]) -> None:
         self.rgb, self.faces = rgb, faces
+        # Not cached_property, whose one lock in Python 3.11 would make the workers take turns.
+        self._tiles: tuple[np.ndarray, np.ndarray] | None = None
+        self._face: np.ndarray | None = None
 
-    @cached_property
-    def tiles(self) -> np.ndarray:
-        return views.tiles(self.rgb, TILES)
+    @property
+    def tiles(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their pixels, and their residuals."""
+        if self._tiles is None:
+            self._tiles = (tiles := views.tiles(self.rgb, TILES)), views.residuals(tiles)
+        return self._tiles
 
-    @cached_property
-    def residuals(self) -> np.ndarray:
-        return views.residuals(self.tiles)
-
-    @cached_property
+    @property
     def face(self) -> np.ndarray:
-        return views.square(views.around(self.rgb, self.faces[0], FACE_MARGIN), FACE_SIDE)
+        if self._face is None:
+            self._face = views.square(views.around(self.rgb, self.faces[0], FACE_MARGIN), FACE_SIDE)
+        return self._face
 
 
 Block: TypeAlias = Callable[[Look], np.ndarray]
@@ -62,11 +66,11 @@ def tuned_face(network: Network) -> Block:
 
 def detail(network: Network) -> Block:
     """A network on the high-pass residual of tiles of native pixels."""
-    return lambda look: pooling.roots(maps := network(look.residuals), len(maps))
+    return lambda look: pooling.roots(maps := network(look.tiles[1]), len(maps))
 
 
 def residual_statistics() -> Block:
-    return lambda look: residual.statistics(look.tiles, look.residuals)
+    return lambda look: residual.statistics(*look.tiles)
 
 
 def priors(centre: int = PRIOR_SIDE) -> Block:
@@ -90,6 +94,7 @@ KINDS: dict[str, Callable[..., Block]] = {
     each.__name__: each
     for each in (centre_means, whole_means, face_means, tuned_face, detail, residual_statistics, priors, tokens)
 }
+NEEDS_FACES = {each.__name__ for each in (face_means, tuned_face, priors)}
 
 
 def build(description: Mapping[str, Any], network: Callable[[str], Network]) -> Block:

@@ -1,12 +1,14 @@
 """How much an image has to go on, whatever the engine. Measured from pixels alone, so every container scores alike."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..imaging.frames import Pixels
 from ..replies import Reason
 from ..verdicts import Kind
-from .jit import array, kernel
+from .jit import kernel
+from .pixels import IMAGE, at, parts
 
 _POINTS = 48  # sampled along a side
 _DETAIL = 200  # sharpness is judged as if the shorter side had this many pixels
@@ -44,8 +46,8 @@ class Evidence(NamedTuple):
         return Kind.PORTRAIT if portrait else Kind.PHOTO
 
 
-@kernel(array("uint8", 3, "A"), "int64", brief=True)
-def _measure(rgb: np.ndarray, step: int) -> tuple[float, float, float, float]:
+@kernel(*IMAGE, "int64", brief=True)
+def _measure(rgb: np.ndarray, chroma: np.ndarray, place: Any, matrix: Any, step: int) -> tuple[float, ...]:
     """On a grid of points, each with its four neighbours `step` pixels away."""
     height, width = rgb.shape[0] - 2 * step, rgb.shape[1] - 2 * step
     total = power = first = second = flat = colour = 0
@@ -53,18 +55,20 @@ def _measure(rgb: np.ndarray, step: int) -> tuple[float, float, float, float]:
         y = step + (2 * i + 1) * height // (2 * _POINTS)
         for j in range(_POINTS):
             x = step + (_POINTS * j + 7 * i % _POINTS) * width // _POINTS**2  # staggered, so as not to follow a pattern
-            here = np.int64(rgb[y, x, 1])
-            west, east = np.int64(rgb[y, x - step, 1]) - here, np.int64(rgb[y, x + step, 1]) - here
-            north, south = np.int64(rgb[y - step, x, 1]) - here, np.int64(rgb[y + step, x, 1]) - here
+            red, here, blue = at(rgb, chroma, place, matrix, y, x)
+            west = at(rgb, chroma, place, matrix, y, x - step)[1] - here
+            east = at(rgb, chroma, place, matrix, y, x + step)[1] - here
+            north = at(rgb, chroma, place, matrix, y - step, x)[1] - here
+            south = at(rgb, chroma, place, matrix, y + step, x)[1] - here
             total, power = total + here, power + here * here
             first += west * west + east * east + north * north + south * south
             second += 2 * ((west + east) ** 2 + (north + south) ** 2)
             flat += (west | east | north | south) == 0
-            colour += abs(np.int64(rgb[y, x, 0]) - here) + abs(np.int64(rgb[y, x, 2]) - here)
+            colour += abs(red - here) + abs(blue - here)
     count = _POINTS**2
     return np.sqrt(count * power - total * total) / count, np.sqrt(second / (first + 1)), flat / count, colour / count
 
 
-def measure(rgb: np.ndarray) -> Evidence:
+def measure(rgb: Pixels) -> Evidence:
     side = min(rgb.shape[:2])
-    return Evidence(side, *_measure(rgb, max(1, round(side / _DETAIL))) if side > 2 else (0.0, 0.0, 1.0, 0.0))
+    return Evidence(side, *_measure(*parts(rgb), max(1, round(side / _DETAIL))) if side > 2 else (0.0, 0.0, 1.0, 0.0))

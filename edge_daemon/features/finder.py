@@ -3,7 +3,9 @@
 import cv2
 import numpy as np
 
+from ..imaging.frames import Pixels
 from . import views
+from .jit import array, kernel
 from .layout import Box
 from .network import Network
 
@@ -16,17 +18,19 @@ _CONFIDENCE, _OVERLAP = 0.4, 0.3
 
 
 class Finder:
-    def __init__(self, model: bytes) -> None:
-        self._network = Network(model)
+    def __init__(self, network: Network) -> None:
+        self._network = network
 
-    def __call__(self, rgb: np.ndarray, thorough: bool = False) -> list[Box]:
+    def __call__(self, rgb: Pixels, thorough: bool = False) -> list[Box]:
         """Faces, largest first. By default those of a tenth of the short side or more; `thorough` to a thirtieth."""
-        found = self.detect(rgb, thorough)
-        corners = np.clip([found[:, :2], found[:, :2] + found[:, 2:4]], 0, rgb.shape[1::-1]).round().astype(int)
-        boxes = [(x, y, right - x, bottom - y) for (x, y), (right, bottom) in zip(*corners.tolist(), strict=True)]
+        boxes = []
+        for x, y, width, height in self.detect(rgb, thorough)[:, :4].tolist():
+            left, top = round(max(x, 0)), round(max(y, 0))
+            right, bottom = round(min(x + width, rgb.shape[1])), round(min(y + height, rgb.shape[0]))
+            boxes.append((left, top, right - left, bottom - top))
         return sorted((box for box in boxes if min(box[2:]) > 0), key=lambda box: (-box[2] * box[3], box))
 
-    def detect(self, rgb: np.ndarray, thorough: bool = False, confidence: float = _CONFIDENCE) -> np.ndarray:
+    def detect(self, rgb: Pixels, thorough: bool = False, confidence: float = _CONFIDENCE) -> np.ndarray:
         """A row a face: x, y, width, height, five landmarks' x and y, and the confidence."""
         short = min(rgb.shape[:2])
         if short < STRIDE:
@@ -37,20 +41,31 @@ class Finder:
             rows = np.vstack([rows, small[small[:, 3] < short / 4]])
         return rows[_apart(rows)]
 
-    def _candidates(self, rgb: np.ndarray, side: int, confidence: float) -> np.ndarray:
+    def _candidates(self, rgb: Pixels, side: int, confidence: float) -> np.ndarray:
         scale = side / max(min(rgb.shape[:2]), max(rgb.shape[:2]) / _LONGEST)
         height, width = (max(1, round(length * scale / STRIDE)) * STRIDE for length in rgb.shape[:2])
         logits, boxes, marks = (each[0] for each in self._network(views.resize(rgb, width, height)[None]))
-        y, x, cell = np.nonzero(logits > np.log(confidence / (1 - confidence)))
-        if not len(y):
-            return np.empty((0, 15))
-        boxes, marks = (each.reshape(*logits.shape, -1)[y, x, cell] for each in (boxes, marks))
-        sizes = UNIT * np.exp(boxes[:, 2:])
-        centres = STRIDE * np.column_stack([x, y]) + CELL * (np.column_stack([cell % 2, cell // 2]) + 0.5)
-        centres += boxes[:, :2] * sizes / 4
-        points = np.hstack([centres - sizes / 2, sizes, np.tile(centres, 5) + marks * np.tile(sizes, 5) / 4])
-        points *= np.tile([rgb.shape[1] / width, rgb.shape[0] / height], 7)
-        return np.column_stack([points, 1 / (1 + np.exp(-logits[y, x, cell]))])
+        return _decoded(logits, boxes, marks, confidence, rgb.shape[1] / width, rgb.shape[0] / height)
+
+
+@kernel(*[array("float32", 3)] * 3, *["float64"] * 3, brief=True)
+def _decoded(
+    logits: np.ndarray, boxes: np.ndarray, marks: np.ndarray, confidence: float, across: float, down: float
+) -> np.ndarray:
+    least, count = np.log(confidence / (1 - confidence)), 0
+    rows = np.empty((logits.size, 15))
+    for y, x, cell in np.ndindex(logits.shape):
+        if logits[y, x, cell] > least:
+            for axis in range(2):
+                place, half, scale = (y, cell // 2, down) if axis else (x, cell % 2, across)
+                size = UNIT * np.exp(boxes[y, x, 4 * cell + 2 + axis])
+                centre = STRIDE * place + CELL * (half + 0.5) + boxes[y, x, 4 * cell + axis] * size / 4
+                rows[count, axis], rows[count, 2 + axis] = scale * (centre - size / 2), scale * size
+                for at in range(axis, 10, 2):
+                    rows[count, 4 + at] = scale * (centre + marks[y, x, 10 * cell + at] * size / 4)
+            rows[count, 14] = 1 / (1 + np.exp(-logits[y, x, cell]))
+            count += 1
+    return rows[:count]
 
 
 def _apart(rows: np.ndarray) -> list[int]:

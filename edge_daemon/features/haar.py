@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import cv2
 import numpy as np
 
+from ..imaging.frames import Pixels
 from . import views
 from .layout import Box
 
@@ -28,7 +29,7 @@ def _cascade(name: str) -> Iterator[cv2.CascadeClassifier]:
         _idle[name].put(cascade)
 
 
-def find(rgb: np.ndarray, thorough: bool = False) -> list[Box]:
+def find(rgb: Pixels, thorough: bool = False) -> list[Box]:
     """Faces, largest first. The quick search sees those of a third of the side, or a quarter in a large photo."""
     height, width = rgb.shape[:2]
     extent = (height * width) ** 0.5

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 
@@ -39,5 +40,5 @@ class Network:
 
     def __call__(self, x: np.ndarray) -> list[np.ndarray]:
         if x.dtype == np.uint8 and x.shape[-1] < self._channels:
-            x = _filled(x, self._channels)
+            x = cv2.cvtColor(x[0], cv2.COLOR_RGB2RGBA)[None] if x.shape[::3] == (1, 3) else _filled(x, self._channels)
         return list(self._session.run(None, {self.input.name: x}))

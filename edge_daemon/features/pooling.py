@@ -7,22 +7,32 @@ import numpy as np
 from .jit import array, kernel
 from .layout import CENTRE_FROM
 
+_RUN = 512  # bytes of a map that are summed side by side: several positions of a narrow one
 
-@kernel(array("uint8", 4), brief=True)
-def moments(maps: np.ndarray) -> np.ndarray:
-    """Every channel's mean, then its deviation, over up to 66,000 positions."""
-    width = maps.shape[3]
-    rows = maps.reshape(-1, width)
-    count, sums, squares = len(rows), np.zeros(width, np.uint32), np.zeros(width, np.uint32)
-    for row in rows:
-        for c in range(width):
-            level = np.uint32(row[c])
-            sums[c] += level
-            squares[c] += level * level
-    out = np.empty(2 * width, np.float32)
+
+@kernel(array("uint8", 4), "boolean", brief=True)
+def moments(maps: np.ndarray, spread: bool) -> np.ndarray:
+    """Every channel's mean, and with `spread` then its deviation, over up to 66,000 positions."""
+    width, flat = maps.shape[3], maps.ravel()
+    count, run = len(flat) // width, max(1, _RUN // width) * width
+    sums, squares = np.zeros(run, np.uint32), np.zeros(run, np.uint32)
+    for start in range(0, len(flat), run):
+        part = flat[start : start + run]
+        if spread:
+            for i in range(len(part)):
+                sums[i] += part[i]
+                squares[i] += np.uint16(np.uint16(part[i]) * part[i])
+        else:
+            for i in range(len(part)):
+                sums[i] += part[i]
+    out = np.empty(2 * width if spread else width, np.float32)
     for c in range(width):
-        out[c] = sums[c] / count
-        out[width + c] = np.sqrt(count * np.int64(squares[c]) - np.int64(sums[c]) ** 2) / count
+        total = power = np.int64(0)
+        for i in range(c, run, width):
+            total, power = total + np.int64(sums[i]), power + np.int64(squares[i])
+        out[c] = total / count
+        if spread:
+            out[width + c] = np.sqrt(count * power - total * total) / count
     return out
 
 
@@ -43,8 +53,7 @@ def _means(maps: np.ndarray, margin: int) -> np.ndarray:
 
 def roots(maps: Sequence[np.ndarray], spread: int) -> np.ndarray:
     """The square roots of every map's means, and for the first `spread` maps of their deviations too."""
-    parts = [moments(each)[: None if number < spread else each.shape[3]] for number, each in enumerate(maps)]
-    return np.sqrt(np.concatenate(parts))
+    return np.sqrt(np.concatenate([moments(each, number < spread) for number, each in enumerate(maps)]))
 
 
 def by_region(maps: Sequence[np.ndarray]) -> np.ndarray:

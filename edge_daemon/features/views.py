@@ -1,104 +1,92 @@
 """The small views of an image that the engines look at. Their cost does not grow with the image.
 
-Every kernel takes strided arrays, so a rotated or cropped image is never copied, and gives what its copy would.
+They take a picture as it lies in memory, so a turned or cropped one is never copied, and gives what its copy would.
 """
+
+from typing import Any, TypeVar, cast
 
 import cv2
 import numpy as np
 
+from ..imaging.frames import Pixels
 from .jit import array, kernel
 from .layout import RESIDUAL_LIMITS, TILE, Box
+from .pixels import IMAGE, at, contiguous, parts
+from .shrinking import shrink
+
+P = TypeVar("P", bound=Pixels)
 
 cv2.setNumThreads(1)  # the daemon's workers are the parallelism
 
-_IMAGE = array("uint8", 3, "A")
-_TAPS = 4  # samples a side of a box, when an image is reduced by more than that
 _GRID = 6  # candidate tiles a side
 
 
-@kernel(_IMAGE)
-def _flat_rows(rgb: np.ndarray) -> int:
-    """How many rows, from the top, have the corner's colour all along."""
-    height, width, _ = rgb.shape
-    for y in range(height):
-        for x in range(0, width, max(1, width // 96)):
-            for c in range(3):
-                if abs(np.int32(rgb[y, x, c]) - np.int32(rgb[0, 0, c])) > 5:
-                    return y
-    return height
+@kernel(*IMAGE, "int64", "int64", brief=True)
+def _flat_lines(rgb: np.ndarray, chroma: np.ndarray, place: Any, matrix: Any, axis: int, first: int) -> int:
+    """How many rows or columns, inwards from the `first`, have the corner's colour all along."""
+    lines, length = rgb.shape[axis], rgb.shape[1 - axis]
+    red, green, blue = at(rgb, chroma, place, matrix, 0 if axis else first, first if axis else 0)
+    for count in range(lines):
+        line = abs(first - count)
+        for along in range(0, length, max(1, length // 96)):
+            r, g, b = at(rgb, chroma, place, matrix, along if axis else line, line if axis else along)
+            if max(abs(r - red), abs(g - green), abs(b - blue)) > 5:
+                return count
+    return lines
 
 
-def content_at(rgb: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+def content_at(rgb: P) -> tuple[P, tuple[int, int]]:
     """The picture without its letterbox or margins, and its left and top in the image."""
     offsets = [0, 0]
-    for axis in (1, 0):
-        top, bottom = _flat_rows(rgb), _flat_rows(rgb[::-1])
-        if min(top, bottom) >= 4 and len(rgb) - top - bottom >= TILE // 2:
-            rgb, offsets[axis] = rgb[top:-bottom], top
-        rgb = rgb.transpose(1, 0, 2)
-    return rgb, (offsets[0], offsets[1])
+    for axis in (0, 1):
+        lines = rgb.shape[axis]
+        if (before := _flat_lines(*parts(rgb), axis, 0)) >= 4:
+            after = _flat_lines(*parts(rgb), axis, lines - 1)
+            if after >= 4 and lines - before - after >= TILE // 2:
+                rgb, offsets[axis] = _cut(rgb, axis, before, lines - after), before
+    return rgb, (offsets[1], offsets[0])
 
 
-def content(rgb: np.ndarray) -> np.ndarray:
+def _cut(rgb: Any, axis: int, start: int, end: int) -> Any:
+    return rgb[:, start:end] if axis else rgb[start:end, :]
+
+
+def content(rgb: P) -> P:
     return content_at(rgb)[0]
 
 
-def centre(rgb: np.ndarray, side: int) -> np.ndarray:
+def crop(rgb: P, left: int, top: int, side: int) -> P:
+    return cast(P, rgb[top : top + side, left : left + side])
+
+
+def centre(rgb: P, side: int) -> P:
     top, left = (max(0, length - side) // 2 for length in rgb.shape[:2])
-    return rgb[top : top + side, left : left + side]
+    return crop(rgb, left, top, side)
 
 
-@kernel(_IMAGE, "int64", "int64")
-def _reduce(rgb: np.ndarray, down: int, across: int) -> np.ndarray:
-    height, width = rgb.shape[0] // down, rgb.shape[1] // across
-    rows, columns = min(down, _TAPS), min(across, _TAPS)
-    offsets = np.array([(2 * i + 1) * across // (2 * columns) for i in range(columns)]).astype(np.uint64)
-    out, sums = np.empty((height, width, 3), np.uint8), np.empty((width, 3), np.int32)
-    scale = np.float32(1 / (rows * columns))
-    for y in range(height):
-        sums[:] = 0
-        for i in range(rows):
-            row = rgb[y * down + (2 * i + 1) * down // (2 * rows)]
-            for x in range(width):
-                red = green = blue = 0
-                for j in range(columns):
-                    at = np.uint64(x * across) + offsets[j]
-                    red += row[at, 0]
-                    green += row[at, 1]
-                    blue += row[at, 2]
-                sums[x, 0] += red
-                sums[x, 1] += green
-                sums[x, 2] += blue
-        for x in range(width):
-            for c in range(3):
-                out[y, x, c] = np.uint8(np.float32(sums[x, c]) * scale + np.float32(0.5))
-    return out
+def resize(rgb: Pixels, width: int, height: int) -> np.ndarray:
+    """The one resizer: area averaging, and cubic interpolation where a side grows."""
+    size = min(height, rgb.shape[0]), min(width, rgb.shape[1])
+    if size == (height, width):
+        return contiguous(rgb) if size == rgb.shape[:2] else shrink(rgb, width, height)
+    far = rgb.shape[0] > 2 * height or rgb.shape[1] > 2 * width
+    small = shrink(rgb, size[1], size[0]) if far else contiguous(rgb)
+    return cv2.resize(small, (width, height), interpolation=cv2.INTER_CUBIC)
 
 
-def resize(rgb: np.ndarray, width: int, height: int) -> np.ndarray:
-    """The one resizer: whole boxes first, then area averaging for the rest."""
-    down, across = max(1, int(rgb.shape[0] / height / 1.5)), max(1, int(rgb.shape[1] / width / 1.5))
-    if down > 1 or across > 1:
-        rgb = _reduce(rgb, down, across)
-    enlarging = height > rgb.shape[0] or width > rgb.shape[1]
-    return cv2.resize(
-        np.ascontiguousarray(rgb), (width, height), interpolation=cv2.INTER_CUBIC if enlarging else cv2.INTER_AREA
-    )
-
-
-def square(rgb: np.ndarray, side: int) -> np.ndarray:
+def square(rgb: Pixels, side: int) -> np.ndarray:
     """The centre square, at `side` pixels."""
     return resize(centre(rgb, min(rgb.shape[:2])), side, side)
 
 
-def whole(rgb: np.ndarray, side: int, step: int = 32) -> np.ndarray:
+def whole(rgb: Pixels, side: int, step: int = 32) -> np.ndarray:
     """All of the picture, on about `side` squared pixels, in whole steps. Past 3:1 it is squeezed."""
     stretch = float(np.clip(rgb.shape[1] / rgb.shape[0], 1 / 3, 3)) ** 0.5
     height = round(side / stretch / step)
     return resize(rgb, step * (round(side / step) ** 2 // height), step * height)
 
 
-def surroundings(rgb: np.ndarray, box: Box, margin: float) -> Box:
+def surroundings(rgb: Pixels, box: Box, margin: float) -> Box:
     """The square around a box, with `margin` of its longer side all round, moved or shrunk to lie inside the image."""
     x, y, width, height = box
     side = min(round(max(width, height) * (1 + 2 * margin)), *rgb.shape[:2])
@@ -106,28 +94,37 @@ def surroundings(rgb: np.ndarray, box: Box, margin: float) -> Box:
     return min(max(0, x + (width - side) // 2), rgb.shape[1] - side), top, side, side
 
 
-def around(rgb: np.ndarray, box: Box, margin: float) -> np.ndarray:
-    left, top, side, _ = surroundings(rgb, box, margin)
-    return rgb[top : top + side, left : left + side]
+def around(rgb: P, box: Box, margin: float) -> P:
+    return crop(rgb, *surroundings(rgb, box, margin)[:3])
 
 
-def at_least(rgb: np.ndarray, side: int) -> np.ndarray:
+def at_least(rgb: P, side: int) -> P | np.ndarray:
     """Enlarge a thumbnail to hold a crop of `side`. Padding it would be a mark to learn."""
     return rgb if min(rgb.shape[:2]) >= side else square(rgb, side)
 
 
-@kernel(_IMAGE, brief=True)
-def texture(tile: np.ndarray) -> float:
+@kernel(*IMAGE, array("int64", 2), "int64")
+def _textures(rgb: np.ndarray, chroma: np.ndarray, place: Any, matrix: Any, corners: np.ndarray, side: int) -> Any:
     """Mean step between neighbours. It saturates, so that grain counts for more than text and edges do."""
-    total = 0
-    for y in range(1, tile.shape[0], 4):
-        for x in range(1, tile.shape[1]):
-            here = np.int32(tile[y, x, 1])
-            total += min(abs(here - np.int32(tile[y, x - 1, 1])), 6) + min(abs(here - np.int32(tile[y - 1, x, 1])), 6)
-    return 2.0 * total / (tile.shape[0] * tile.shape[1])
+    out, row, above = np.empty(len(corners)), np.empty(side, np.int16), np.empty(side, np.int16)
+    for number in range(len(corners)):
+        top, left, total = corners[number, 0], corners[number, 1], 0
+        for y in range(top + 1, top + side, 4):
+            for x in range(side):
+                row[x] = at(rgb, chroma, place, matrix, y, left + x)[1]
+                above[x] = at(rgb, chroma, place, matrix, y - 1, left + x)[1]
+            for x in range(side - 1):
+                total += min(abs(row[x + 1] - row[x]), 6) + min(abs(row[x + 1] - above[x + 1]), 6)
+        out[number] = 2 * total / side**2
+    return out
 
 
-def tiles(rgb: np.ndarray, count: int) -> np.ndarray:
+def texture(tile: np.ndarray) -> float:
+    """Of a square."""
+    return float(_textures(*parts(tile), np.zeros((1, 2), np.int64), len(tile))[0])
+
+
+def tiles(rgb: Pixels, count: int) -> np.ndarray:
     """The `count` most textured tiles of native pixels, from a grid over the image."""
     rgb = at_least(rgb, TILE)
     starts = []
@@ -135,9 +132,10 @@ def tiles(rgb: np.ndarray, count: int) -> np.ndarray:
         cells = min(_GRID, max(2, length // TILE))
         margin = max(0, length // cells - TILE) // 2
         starts.append([margin + i * (length - TILE - 2 * margin) // (cells - 1) for i in range(cells)])
-    candidates = [rgb[y : y + TILE, x : x + TILE] for y in starts[0] for x in starts[1]]
-    candidates.sort(key=texture, reverse=True)
-    return np.ascontiguousarray(np.stack([candidates[i % len(candidates)] for i in range(count)]))
+    corners = [(top, left) for top in starts[0] for left in starts[1]]
+    best = np.argsort(-_textures(*parts(rgb), np.array(corners), TILE), kind="stable").tolist()
+    chosen = (corners[best[number % len(best)]] for number in range(count))
+    return np.array([contiguous(crop(rgb, left, top, TILE)) for top, left in chosen])
 
 
 def _companding() -> np.ndarray:

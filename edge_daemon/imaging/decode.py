@@ -5,21 +5,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from ..config import MB, Settings
 from ..errors import BadImage, TooLarge
 from ..protocol import Bytes, Raw
-from . import colour, formats, jpeg, memory
+from . import colour, formats, frames, jpeg, memory
 
 _STRIP = 2**19  # pixels converted at a time
+_AMPLE = 1200  # pixels on the short side that a large picture keeps
 
 
 @dataclass(frozen=True)
 class Picture:
     rgb: np.ndarray  # (height, width, 3); may be a rotated view
-    header: Image.Image | None  # for its metadata
+    header: Image.Image  # for its metadata
+    scale: int  # of the file's pixels, along each side of one of these
+
+
+def reduction(width: int, height: int) -> int:
+    """By how much a large picture is shrunk before anything looks at it. A JPEG is decoded at that size at once."""
+    return next(scale for scale in (8, 4, 2, 1) if min(width, height) >= scale * _AMPLE or scale == 1)
 
 
 class Decoder:
@@ -35,15 +43,8 @@ class Decoder:
         return cls(settings.max_megapixels, settings.decode_mb)
 
     @contextmanager
-    def opened(self, data: Bytes, raw: Raw | None = None) -> Iterator[Picture]:
+    def opened(self, data: Bytes, reduced: bool = True) -> Iterator[Picture]:
         """Decode an image. Its share of the memory budget is held until the block ends."""
-        if raw:
-            self._check_size(raw.width, raw.height)
-            if len(data) != (wanted := raw.width * raw.height * 3):
-                raise BadImage(f"a {raw.width}x{raw.height} frame has {wanted} bytes, not {len(data)}")
-            pixels = np.frombuffer(data, np.uint8).reshape(raw.height, raw.width, 3)
-            yield Picture(pixels[..., ::-1] if raw.order == "bgr" else pixels, None)
-            return
         data = bytes(data)
         # WebP's canvases are reserved as it is opened.
         with _blaming("", self._capacity if data[8:12] == b"WEBP" else 2 * len(data)):
@@ -57,12 +58,17 @@ class Decoder:
             )
         with memory.BUDGET.holding(cost, self._capacity):
             with _blaming(f"{image.format} ", cost):
-                rgb = _upright(_rgb(image, data), image)
+                scale = reduction(*image.size) if reduced else 1
+                rgb = _upright(_rgb(image, data, scale), image)
             image.close()
-            yield Picture(rgb, image)
+            yield Picture(rgb, image, scale)
 
-    def pixels(self, data: Bytes) -> np.ndarray:
-        with self.opened(data) as picture:
+    def frame(self, data: Bytes, raw: Raw) -> frames.Pixels:
+        self._check_size(raw.width, raw.height)
+        return frames.view(data, raw)
+
+    def pixels(self, data: Bytes, reduced: bool = False) -> np.ndarray:
+        with self.opened(data, reduced) as picture:
             return picture.rgb
 
     def _check_size(self, width: int, height: int) -> None:
@@ -70,8 +76,8 @@ class Decoder:
             raise TooLarge(f"{width}x{height} pixels is past the limit of {self._megapixels:g} megapixels")
 
 
-def pixels(data: Bytes) -> np.ndarray:
-    return Decoder(178).pixels(data)  # Pillow's own limit
+def pixels(data: Bytes, reduced: bool = False) -> np.ndarray:
+    return Decoder(178).pixels(data, reduced)  # Pillow's own limit
 
 
 @contextmanager
@@ -98,9 +104,11 @@ def _blaming(kind: str, cost: int) -> Iterator[None]:
         raise BadImage(f"the {kind}file is truncated or damaged: {str(error)[:200]}") from None
 
 
-def _rgb(image: Image.Image, data: bytes) -> np.ndarray:
-    rows, transform = max(1, _STRIP // image.width), colour.transform(image)
-    if image.format in ("JPEG", "MPO") and (rgb := jpeg.decode(image, data)) is not None:
+def _rgb(image: Image.Image, data: bytes, scale: int) -> np.ndarray:
+    rows, transform = max(1, _STRIP // image.width // scale) * scale, colour.transform(image)
+    width, height = (length // scale for length in image.size)
+    if image.format in ("JPEG", "MPO") and (rgb := jpeg.decode(image, data, scale)) is not None:
+        rgb = rgb[:height, :width]
         for top in range(0, len(rgb), rows) if transform else ():
             rgb[top : top + rows] = _convert(Image.fromarray(rgb[top : top + rows]), 0, transform)
         return rgb
@@ -111,10 +119,11 @@ def _rgb(image: Image.Image, data: bytes) -> np.ndarray:
         peak = next((limit for limit in (1.0, 255.0, 65535.0) if highest <= limit), highest)
     if image.height <= rows:
         return _convert(image, peak, transform)
-    rgb = np.empty((image.height, image.width, 3), np.uint8)
-    for top in range(0, image.height, rows):
-        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        rgb[top : top + rows] = _convert(strip, peak, transform)
+    rgb = np.empty((height, width, 3), np.uint8)
+    for top in range(0, height * scale, rows):
+        strip = _convert(image.crop((0, top, width * scale, min(top + rows, height * scale))), peak, transform)
+        part = rgb[top // scale : (top + rows) // scale]
+        part[:] = cv2.resize(strip, part.shape[1::-1], interpolation=cv2.INTER_AREA) if scale > 1 else strip
     return rgb
 
 

@@ -45,32 +45,33 @@ def in_one_pass(image: Image.Image, data: bytes) -> bool:
     return not image.info.get("progressive") and channels == len(image.getbands())
 
 
-def decode(image: Image.Image, data: bytes) -> np.ndarray | None:
-    """RGB, or None for a sound file that Pillow must decode. Raises ValueError for a damaged one."""
+def decode(image: Image.Image, data: bytes, scale: int) -> np.ndarray | None:
+    """RGB, `scale` times smaller; or None for a sound file that Pillow must decode. ValueError for a damaged one."""
+    size = {"min_width": -(-image.width // scale), "min_height": -(-image.height // scale)} if scale > 1 else {}
     if image.info.get("progressive") and data.count(b"\xff\xda") > _MAX_SCANS + len(data) // 20_000:
         raise ValueError(f"it has more than {_MAX_SCANS} scans")
     if _lost_sector(image, data):
         raise ValueError("a part of it is zeroed")
     try:
-        return _strictly(image, data)
+        return _strictly(image, data, size)
     except ValueError:
         data = _tidied(image, data)
     try:
-        return _strictly(image, data)
+        return _strictly(image, data, size)
     except ValueError as error:
         if "subsampling" in str(error):  # a rare one, which only Pillow's decoder takes
             return None
         spare = re.search(r"(\d+) extraneous bytes before marker 0x(..)", str(error))
         if not spare or not _is_padding(data, int(spare[1]), spare[2] == "d9"):
             raise
-    return None if image.mode == "CMYK" else simplejpeg.decode_jpeg(data, "RGB", strict=False)
+    return None if image.mode == "CMYK" else simplejpeg.decode_jpeg(data, "RGB", strict=False, **size)
 
 
-def _strictly(image: Image.Image, data: bytes) -> np.ndarray | None:
+def _strictly(image: Image.Image, data: bytes, size: dict[str, int]) -> np.ndarray | None:
     if image.mode == "CMYK":
         simplejpeg.decode_jpeg(data, "CMYK", min_factor=8, min_width=1, min_height=1, strict=True)
         return None
-    return simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, strict=True)
+    return simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, strict=True, **size)
 
 
 def _tidied(image: Image.Image, data: bytes) -> bytes:

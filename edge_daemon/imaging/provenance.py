@@ -33,10 +33,8 @@ _QUOTED = 300
 _CLIP_ENDS = 2**21  # bytes at each end of a clip, where containers keep their metadata
 
 
-def declared(header: Image.Image | None, data: Bytes, trust: str = "") -> dict[str, Any]:
+def declared(header: Image.Image, data: Bytes, trust: str = "") -> dict[str, Any]:
     """Of a still. `trust` holds the certificates, in PEM, whose signers are trusted."""
-    if header is None:
-        return {}
     kind = "image/jpeg" if header.format == "MPO" else Image.MIME.get(header.format or "", "")
     signed = b"jumdc2pa" in (
         b"".join(part for _, part in header.applist) if hasattr(header, "applist") else bytes(data)

@@ -3,6 +3,7 @@
 import bisect
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
@@ -10,6 +11,7 @@ os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 import cv2
 import numpy as np
 
+from ..client.api import Frame
 from ..errors import BadImage, TooLarge
 from . import containers
 
@@ -83,16 +85,30 @@ def sample(path: Path, count: int) -> Iterator[tuple[float, np.ndarray]]:
 
     A frame that stays on screen for several of the moments is given for each. A shorter clip gives every frame once.
     """
+    with opened(path) as reader:
+        yield from _frames(reader, reader.times(), count)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[_Reader]:
     with path.open("rb") as file:
         if containers.cut_short(file):
             raise BadImage("the video is truncated: the file ends before its container does")
         reader = _Reader(f"/proc/self/fd/{file.fileno()}")  # by descriptor: FFmpeg reads some names as URLs or patterns
         try:
-            if reader.clip.get(cv2.CAP_PROP_FRAME_WIDTH) * reader.clip.get(cv2.CAP_PROP_FRAME_HEIGHT) > _MAX_PIXELS:
-                raise TooLarge("the video's frames are larger than 4096x2304")
-            yield from _frames(reader, reader.times(), count)
+            check_size(reader.clip)
+            yield reader
         finally:
             reader.clip.release()
+
+
+def check_size(clip: cv2.VideoCapture) -> None:
+    if clip.get(cv2.CAP_PROP_FRAME_WIDTH) * clip.get(cv2.CAP_PROP_FRAME_HEIGHT) > _MAX_PIXELS:
+        raise TooLarge("the video's frames are larger than 4096x2304")
+
+
+def as_frame(bgr: np.ndarray) -> Frame:
+    return Frame(bgr.data, bgr.shape[1], bgr.shape[0], "bgr")
 
 
 def _frames(reader: _Reader, times: list[float], count: int) -> Iterator[tuple[float, np.ndarray]]:

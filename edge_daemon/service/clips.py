@@ -10,7 +10,7 @@ import msgspec
 
 from .. import verdicts
 from ..client import tracking
-from ..client.api import Api, Frame
+from ..client.api import Api
 from ..imaging import provenance, video
 from ..protocol import Reply, fields
 from ..replies import Clip, Moment, Track
@@ -29,14 +29,15 @@ def classify(
     reference: str | None = None,
     via: str | None = None,
 ) -> Reply:
-    ask = partial(api.classify, profile=profile, faces=faces, require_face=require_face, video=True, via=via)
+    ask = partial(
+        api.classify, profile=profile, faces=faces, require_face=require_face, video=True, via=via, cache=False
+    )
 
     def replies() -> Iterator[Reply]:
         pending: deque[tuple[float, Future[Reply]]] = deque()
         with ThreadPoolExecutor(_IN_FLIGHT) as pool:
             for time, bgr in video.sample(path, frames):
-                frame = Frame(bgr.data, bgr.shape[1], bgr.shape[0], "bgr")
-                asked = pool.submit(ask, frame, reference=reference and f"{reference} at {time:.1f} s")
+                asked = pool.submit(ask, video.as_frame(bgr), reference=reference and f"{reference} at {time:.1f} s")
                 pending.append((time, asked))
                 if len(pending) > _IN_FLIGHT:
                     time, asked = pending.popleft()
@@ -45,17 +46,21 @@ def classify(
 
     answers = list(replies())
     timeline = msgspec.convert(answers, list[Moment])
-    followed = tracking.follow(timeline)
-    judged = [[face for _, face in sightings] for sightings in followed]
+    trails = tracking.through(timeline)
+    judged = [trail.sightings for trail in trails]
     declared = provenance.of_clip(path, trust)
     clip = Clip(
         **fields(verdicts.judge_clip(timeline, judged, declared.get("declares_ai", False), require_face)),
         timeline=timeline,
         tracks=[
             Track(
-                **fields(verdicts.judge_track(own)), start=seen[0][0], end=seen[-1][0], frames=len(own), box=own[-1].box
+                **fields(verdicts.judge_track(own)),
+                start=trail.seen[0][0],
+                end=trail.seen[-1][0],
+                frames=len(own),
+                box=own[-1].box,
             )
-            for seen, own in zip(followed, judged, strict=True)
+            for trail, own in zip(trails, judged, strict=True)
         ],
         provenance=declared,
         **{key: answers[0][key] for key in ("profile", "revision", "profile_hash", "board", "model")},

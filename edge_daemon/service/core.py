@@ -1,7 +1,7 @@
 """One engine at work on one state. The daemon and the library both carry out their requests here."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
@@ -37,7 +37,7 @@ class Runner(Protocol):
     async def identify(self, work: Callable[[], str]) -> str:
         """Hash the image."""
 
-    async def extract(self, key: str, work: Callable[[], records.Encoded] | None) -> records.Encoded | None:
+    async def extract(self, key: Hashable, work: Callable[[], records.Encoded] | None) -> records.Encoded | None:
         """Make the record, or wait for it if it is being made. Without `work`, only the latter can be done."""
 
 
@@ -96,36 +96,39 @@ class Service:
     async def classify(self, request: protocol.Classify, frames: Sequence[Bytes], runner: Runner) -> Answer:
         self.profiles.get(request.profile)  # refuse before any work
         image_id = request.image_id
-        if image_id is None:
+        if image_id is None and (request.cache or not request.raw):  # a file may be one of the profile's examples
             image_id = await runner.identify(partial(protocol.image_id, frames[0], request.raw))
         boxes = None if request.boxes is None else tuple((*map(round, box),) for box in request.boxes)
         search = Search(request.faces, request.require_face, boxes)  # type: ignore[arg-type]
-        record, cached = await self.record(image_id, frames, request.raw, search, runner)
+        record, cached = await self.record(image_id if request.cache else None, frames, request.raw, search, runner)
         if record is None:
             raise UnknownImage("that image is not in the cache: send its bytes")
         answer = self.answer(image_id, records.read(record), request, cached)
         if self.history.enabled:
             client = f"{request.via} via {runner.client}" if request.via else runner.client
             own = {name: getattr(answer, name) for name in Entry._fields if hasattr(answer, name)}
+            own["image_id"] = image_id or ""
             self.history.add(Entry(time=time.time(), reference=request.reference, client=client, **own))
         return answer
 
     async def record(
-        self, image_id: str, frames: Sequence[Bytes], raw: protocol.Raw | None, search: Search, runner: Runner
+        self, image_id: str | None, frames: Sequence[Bytes], raw: protocol.Raw | None, search: Search, runner: Runner
     ) -> tuple[records.Encoded | None, bool]:
-        """An image's record, and whether the cache had it."""
-        if record := self.cache.get(key := self.extractor.key(image_id, search)):
+        """An image's record, and whether the cache had it. With no id, the cache is left out."""
+        key = None if image_id is None else self.extractor.key(image_id, search)
+        if key and (record := self.cache.get(key)):
             return record, True
 
         def work() -> records.Encoded:
             with _shortage_is_passing():
                 made = self.extractor.record(frames[0], raw, search)
-            self.cache.put(key, made)
+            if key:
+                self.cache.put(key, made)
             return made
 
-        return await runner.extract(key, work if frames else None), False
+        return await runner.extract(key or work, work if frames else None), False
 
-    def answer(self, image_id: str, record: records.Record, request: protocol.Classify, cached: bool) -> Answer:
+    def answer(self, image_id: str | None, record: records.Record, request: protocol.Classify, cached: bool) -> Answer:
         profile = self.profiles.get(request.profile)
         return Answer(
             **protocol.fields(profile.judge(image_id, record, request.video, request.require_face)),

@@ -1,7 +1,7 @@
 """The library: the daemon's work, in this process and without sockets."""
 
 import os
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ class _AtOnce:
     async def identify(self, work: Callable[[], str]) -> str:
         return work()
 
-    async def extract(self, key: str, work: Callable[[], bytes] | None) -> bytes | None:
+    async def extract(self, key: Hashable, work: Callable[[], bytes] | None) -> bytes | None:
         return work() if work else None
 
 

@@ -40,9 +40,10 @@ def explain(
     assert isinstance(features, Features)
     with extractor.decoder.opened(data) as picture:
         rgb, (left, top) = views.content_at(picture.rgb)
+        scale = picture.scale
 
         def inside(box: list[int]) -> Box:
-            return box[0] - left, box[1] - top, box[2], box[3]
+            return box[0] // scale - left, box[1] // scale - top, box[2] // scale, box[3] // scale
 
         regions = _regions(rgb, extractor, heads[PICTURE])
         boxes = [inside(face.box)] if face else extractor.engine.finder(rgb)
@@ -58,7 +59,10 @@ def explain(
         "summary": summary,
         "decided_by": name,
         "face": at,
-        "regions": [{"box": [x + left, y + top, side, side], "logit": logit} for x, y, side, logit in regions],
+        "regions": [
+            {"box": [scale * n for n in (x + left, y + top, side, side)], "logit": logit}
+            for x, y, side, logit in regions
+        ],
         "contributions": contributions,
         "nearest": [{"id": e.id, "label": e.label, "name": e.name, "distance": distance} for e, distance in nearest],
         "frames": [drawing.page(answer, summary, scene, close_up, contributions, thumbnails)],

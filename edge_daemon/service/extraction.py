@@ -3,21 +3,24 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..config import Settings
-from ..engines.base import FACE, PICTURE, Engine
+from ..engines.base import FACE, PICTURE, Engine, gathered
 from ..errors import BadImage, BadRequest, TooLarge
 from ..features import evidence, views
 from ..features.layout import Box
 from ..imaging import manifests, provenance
-from ..imaging.decode import Decoder
+from ..imaging.decode import Decoder, reduction
+from ..imaging.frames import Pixels
 from ..protocol import Bytes, Raw
 from ..replies import Reason
 from ..verdicts import SIZEABLE
 from . import records
+from .cores import Cores
 from .records import Enrolled, Failure, Features, FoundFace, Record
 
 _PORTRAIT_MARGIN = 0.2  # with which a picture expert is shown a face
@@ -32,12 +35,18 @@ class Search(NamedTuple):
     required: bool = False
     boxes: tuple[Box, ...] | None = None  # the caller's own
 
+    @property
+    def reduced(self) -> bool:
+        """Small faces and the caller's own boxes need all of a large picture's pixels."""
+        return self.boxes is None and not self.thorough
+
 
 class Extractor:
     def __init__(
         self, engine: Engine, settings: Settings, observe: Callable[[str, float], None] = lambda *_: None
     ) -> None:
         self.engine, self.decoder, self._observe = engine, Decoder.of(settings), observe
+        self._cores = Cores(settings.workers)
         self._trust = manifests.trust_list(settings.trust_list)
         readers = repr((self.decoder.fingerprint, manifests.HAS_C2PA, self._trust))
         self._namespace = f"{engine.fingerprint}/{hashlib.sha256(readers.encode()).hexdigest()[:8]}"
@@ -51,19 +60,33 @@ class Extractor:
         return f"{self._namespace}/{faces}/{image_id}"
 
     def record(self, data: Bytes, raw: Raw | None = None, search: Search = Search()) -> records.Encoded:
-        started = time.perf_counter()
         try:
-            with self.decoder.opened(data, raw) as picture:
-                self._observe("decode", time.perf_counter() - started)
-                record = self.of_pixels(picture.rgb, search)
-                record.provenance = provenance.declared(picture.header, data, self._trust)
+            with self._cores.used():
+                record = self._of_frame(data, raw, search) if raw else self._of_file(data, search)
         except (BadImage, TooLarge) as error:
             return records.encode(Failure(error.code, str(error)))
         return records.encode(record)
 
-    def of_pixels(self, upright: np.ndarray, search: Search = Search()) -> Record:
+    def _of_file(self, data: Bytes, search: Search) -> Record:
         started = time.perf_counter()
+        with self.decoder.opened(data, search.reduced) as picture:
+            self._observe("decode", time.perf_counter() - started)
+            record = self.of_pixels(picture.rgb, search, picture.scale)
+            record.provenance = provenance.declared(picture.header, data, self._trust)
+        return record
+
+    def _of_frame(self, data: Bytes, raw: Raw, search: Search) -> Record:
+        frame, scale = self.decoder.frame(data, raw), reduction(raw.width, raw.height) if search.reduced else 1
+        if scale > 1:
+            width, height = raw.width // scale, raw.height // scale
+            frame = views.resize(frame[: height * scale, : width * scale], width, height)
+        return self.of_pixels(frame, search, scale)
+
+    def of_pixels(self, upright: Pixels, search: Search = Search(), scale: int = 1) -> Record:
+        """The record's boxes are `scale` times those in these pixels."""
+        started, aside = time.perf_counter(), self._cores.aside
         rgb, (left, top) = views.content_at(upright)
+        embed = self.engine.experts[PICTURE].begin(rgb, aside)
         if search.boxes is None:
             usual = self.engine.finder(rgb)
             boxes = (search.thorough and self.engine.finder(rgb, thorough=True)) or usual
@@ -73,33 +96,33 @@ class Extractor:
             usual = [(x - left, y - top, width, height) for x, y, width, height in boxes]
             around, left, top = upright, 0, 0
         searched = time.perf_counter()
-        picture, faces = self.features(PICTURE, rgb, usual), list[FoundFace]()
         judges, asked = self._judges(search), search.boxes is not None
-        room = _JUDGED_ON_REQUEST if asked or search.thorough else _JUDGED
-        for number, box in enumerate(boxes):
-            seen = self.face(around, box) if judges and number < room else Reason.NOT_JUDGED
-            share = box[3] / min(rgb.shape[:2])
-            counts = judges and (asked or share >= SIZEABLE)
-            faces.append(FoundFace((box[0] + left, box[1] + top, box[2], box[3]), share, seen, counts))
+        room = 0 if not judges else _JUDGED_ON_REQUEST if asked or search.thorough else _JUDGED
+        seen = gathered([aside(partial(self.face, around, box)) for box in boxes[:room]])
+        faces, seen = [], seen + [Reason.NOT_JUDGED] * (len(boxes) - len(seen))
+        for (x, y, width, height), own in zip(boxes, seen, strict=True):
+            share, box = (
+                height / min(rgb.shape[:2]),
+                (scale * (x + left), scale * (y + top), scale * width, scale * height),
+            )
+            faces.append(FoundFace(box, share, own, judges and (asked or share >= SIZEABLE)))
+        picture = _features(PICTURE, evidence.measure(rgb), embed(usual))
         self._observe("faces", searched - started)
         self._observe("embed", time.perf_counter() - searched)
         return Record(picture, faces, {})
 
-    def face(self, rgb: np.ndarray, box: Box) -> Features | Reason:
+    def face(self, rgb: Pixels, box: Box) -> Features | Reason:
         if FACE not in self.engine.experts:
             portrait = views.around(rgb, box, _PORTRAIT_MARGIN)
             return self.features(PICTURE, portrait, self.engine.finder(portrait))
         return self.features(FACE, rgb, [box]) if max(box[2:]) >= evidence.MIN_FACE else Reason.TOO_SMALL
 
-    def features(self, expert: str, rgb: np.ndarray, boxes: Sequence[Box]) -> Features:
-        vector = self.engine.experts[expert].embed(rgb, boxes).astype(np.float16)
-        if not np.isfinite(vector).all():
-            raise ArithmeticError("the model's output is not finite")
+    def features(self, expert: str, rgb: Pixels, boxes: Sequence[Box]) -> Features:
         region = views.around(rgb, boxes[0], 0) if expert == FACE else rgb
-        return Features(expert, vector.tobytes(), evidence.measure(region))
+        return _features(expert, evidence.measure(region), self.engine.experts[expert].embed(rgb, boxes))
 
     def example(self, data: Bytes) -> Enrolled:
-        with self.decoder.opened(data) as picture:
+        with self._cores.used(), self.decoder.opened(data) as picture:
             return self.enrolled(picture.rgb)
 
     def enrolled(self, upright: np.ndarray) -> Enrolled:
@@ -121,7 +144,13 @@ class Extractor:
         return FACE in self.engine.experts or search != Search()
 
 
-def _inside(box: Box, rgb: np.ndarray) -> Box:
+def _features(expert: str, measured: evidence.Evidence, output: np.ndarray) -> Features:
+    if not np.isfinite(vector := output.astype(np.float16)).all():
+        raise ArithmeticError("the model's output is not finite")
+    return Features(expert, vector.tobytes(), measured)
+
+
+def _inside(box: Box, rgb: Pixels) -> Box:
     left, top = max(box[0], 0), max(box[1], 0)
     right, bottom = min(box[0] + box[2], rgb.shape[1]), min(box[1] + box[3], rgb.shape[0])
     if right <= left or bottom <= top:

@@ -41,9 +41,9 @@ class Profile:
     labels: Mapping[str, str]  # of its examples, by id
     hash: str
 
-    def judge(self, image_id: str, record: Record, video: bool = False, require_face: bool = False) -> Picture:
+    def judge(self, image_id: str | None, record: Record, video: bool = False, require_face: bool = False) -> Picture:
         picture = self.panel.judge(record, video, require_face)
-        if label := self.labels.get(image_id):
+        if image_id and (label := self.labels.get(image_id)):
             return verdicts.as_enrolled(picture, label, record.provenance.get("declares_ai", False))
         return picture
 

@@ -5,42 +5,30 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from starlette.concurrency import run_in_threadpool
-
-from ..client.remote import Client
+from ..client.remote import Addresses, Client, Redialling
 from ..config import Settings
-from ..errors import BadImage, Busy, Unreachable, from_code
+from ..errors import BadImage, Busy, from_code
 from ..imaging import containers
 from ..protocol import Reply
 
 T = TypeVar("T")
-Addresses = tuple[tuple[str, ...], str | None]  # the query sockets, and the control socket
 
 _CHILD_SECONDS = 300
+_ASKING = 40  # requests that may be with the daemon at once
 
 
 class Backend:
     def __init__(self, settings: Settings, config_file: Path | None, find: Callable[[], Addresses]) -> None:
-        self.settings, self._config_file, self._find = settings, config_file, find
-        self._addresses, self._lost = find(), True
-        self.client = self._connect()
-        self._child = asyncio.Lock()
+        self.settings, self._config_file = settings, config_file
+        self.daemon, self._child = Redialling(find, settings.key, timeout=20), asyncio.Lock()
+        self._threads = ThreadPoolExecutor(_ASKING)
 
     async def ask(self, work: Callable[[Client], T]) -> T:
-        """After a failure the daemon is looked for again, since it may have come back elsewhere."""
-        if self._lost and (found := self._find()) != self._addresses:
-            self._addresses = found
-            self.client.close()
-            self.client = self._connect()
-        self._lost = False
-        try:
-            return await run_in_threadpool(work, self.client)
-        except Unreachable:
-            self._lost = True
-            raise
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self.daemon.ask, work)
 
     async def clip(self, data: bytes, **options: Any) -> Reply | None:
         """None if the file is not a clip. It is kept in memory, under a name that a decoder can open."""
@@ -50,7 +38,12 @@ class Backend:
             file.write(data)
             file.flush()
             key, trust = (path and str(path) for path in (self.settings.key, self.settings.trust_list))
-            job = {"path": f"/proc/self/fd/{file.fileno()}", "endpoint": self._addresses[0], "key": key, "trust": trust}
+            job = {
+                "path": f"/proc/self/fd/{file.fileno()}",
+                "endpoint": self.daemon.addresses[0],
+                "key": key,
+                "trust": trust,
+            }
             output = await self._run(["edge_daemon.web.clip"], json.dumps(job | options).encode(), file.fileno())
         if not output:
             raise BadImage("the video's decoder failed on it")
@@ -65,9 +58,6 @@ class Backend:
             *(["--config", str(self._config_file)] if self._config_file else []),
         ]
         return list(json.loads(await self._run(["edge_daemon", "doctor", "--json", *flags], b"")))
-
-    def _connect(self) -> Client:
-        return Client(*self._addresses, key=self.settings.key, timeout=20, connect_timeout=1, remember=False)
 
     async def _run(self, module: list[str], given: bytes, *files: int) -> bytes:
         """One child at a time."""

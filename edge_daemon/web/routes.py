@@ -87,6 +87,7 @@ class Question(Asking, kw_only=True):
     )
     image_id: Annotated[str, Meta(description="Of an image that the daemon knows, in place of a file")] | None = None
     boxes: Annotated[str, Meta(description="JSON: [[x, y, width, height], …]")] | None = None
+    cache: Annotated[bool, Meta(description="False for an image that will not come again")] = True
     frames: Annotated[int, Meta(ge=1, le=256, description="To sample from a clip")] = 16
 
 
@@ -98,7 +99,8 @@ async def classify(call: Call, query: Question) -> Reply:
     if frames and (clip := await call.backend.clip(frames[0], frames=query.frames, **fields)):
         return clip
     try:
-        fields |= {"op": "classify", "image_id": query.image_id, "boxes": msgspec.json.decode(query.boxes or "null")}
+        fields |= {"op": "classify", "image_id": query.image_id, "cache": query.cache}
+        fields["boxes"] = msgspec.json.decode(query.boxes or "null")
     except ValueError:
         raise BadRequest("boxes must be JSON, such as [[10, 20, 100, 120]]") from None
     return await call.backend.ask(lambda client: client.request(fields, frames))
@@ -202,7 +204,9 @@ async def rollback(call: Call, query: Undoing) -> Reply:
 async def export(call: Call, query: OfProfile) -> Response:
     """A profile as one file."""
     listed = await call.backend.ask(lambda client: client.examples(query.profile))
-    return StreamingResponse(archive.pieces(call.backend.client, query.profile, listed), media_type="application/zip")
+    return StreamingResponse(
+        archive.pieces(call.backend.daemon.client, query.profile, listed), media_type="application/zip"
+    )
 
 
 class Importing(Asking, kw_only=True):
@@ -240,7 +244,7 @@ async def history(call: Call, query: Page) -> Reply:
 async def history_csv(call: Call, query: Filter) -> Response:
     """All the past verdicts that match."""
     await call.forward("history", limit=1, **protocol.fields(query))  # so that a failure still gets its status
-    rows = map(trail.row, trail.entries(call.backend.client, **protocol.fields(query)))
+    rows = map(trail.row, trail.entries(call.backend.daemon.client, **protocol.fields(query)))
     return StreamingResponse(_csv(itertools.chain([trail.COLUMNS], rows)), media_type="text/csv")
 
 

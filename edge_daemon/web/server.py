@@ -12,11 +12,12 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from .. import systemd
+from ..client.remote import Addresses
 from ..config import Settings, host_and_port, is_loopback
 from ..errors import ConfigError
 from ..store.tokens import Role, Tokens
 from .app import App
-from .backend import Addresses, Backend
+from .backend import Backend
 
 _MAX_CONNECTIONS = 200
 _IDLE = 10.0  # seconds within which a request's headers must have arrived

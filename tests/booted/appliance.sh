@@ -38,6 +38,19 @@ says '"subject":"daemon"' 0 web doctor
 says "unauthorized" 0 curl --silent http://127.0.0.1:8080/v1/status
 step "the web service answers with the installer's token"
 
+mkdir /srv/inbox && cp /mnt/tests/cases/vfr.mp4 /srv/
+printf 'EDGE_DAEMON_WATCH=/srv/inbox\nOPTIONS=--existing --profile built-in\n' > /etc/edge-daemon/watch/inbox.env
+echo EDGE_DAEMON_WATCH=/srv/vfr.mp4 > /etc/edge-daemon/watch/door.env
+echo EDGE_DAEMON_WATCH=rtsp://admin:hunter2@127.0.0.1:8554/live > /etc/edge-daemon/watch/yard.env
+systemctl --quiet enable --now edge-daemon-watch@{inbox,door,yard}
+cp examples/query/real-1.png /srv/inbox/
+eventually says '"profile": "built-in".*/srv/inbox/real-1.png' 0 journalctl -u edge-daemon-watch@inbox
+eventually says '"event": "picture".*"source": "door"' 0 journalctl -u edge-daemon-watch@door
+eventually says '"event": "lost"' 0 journalctl -u edge-daemon-watch@yard
+says "^0$" 1 grep -c hunter2 <(journalctl; systemctl status edge-daemon-watch@yard)
+systemctl --quiet disable --now edge-daemon-watch@{door,yard}
+step "watchers of a folder and of streams report to the journal, which holds no password"
+
 sed -i 's/^engine: edge/engine: fsd/' $config && systemctl reload edge-daemon
 says "fsd, model" 0 edge-daemon status
 sed -i 's/^engine: fsd/engine: edge/' $config && systemctl reload edge-daemon
@@ -81,7 +94,9 @@ old=$(readlink /opt/edge-daemon)
 says "edge_daemon_verdicts_total" 0 curl --silent http://127.0.0.1:9100/metrics
 says '"profile": "default"' 0 ask
 says '"engine"' 0 web status
-step "an upgrade keeps the extras, the web service and the profile"
+cp examples/query/real-2.png /srv/inbox/
+eventually says /srv/inbox/real-2.png 0 journalctl -u edge-daemon-watch@inbox
+step "an upgrade keeps the extras, the services and the profile"
 
 old=$(readlink /opt/edge-daemon)
 mkdir /srv/broken && cp -r /mnt/deploy /mnt/docs /srv/broken/

@@ -9,10 +9,10 @@ from ...config import Settings
 from ...errors import BadRequest
 from ...features import architectures, graphs, haar, physical, pooling, views
 from ...features.layout import Box
-from ...features.network import Network
 from ...heads import pool
 from ...heads.base import Arrays, Head, Support
-from .. import hub
+from ...imaging.frames import Pixels
+from .. import hub, precision
 from ..arrays import unpack
 from ..base import PICTURE, Engine, Expert, fingerprint, shapley
 from ..bundles import Bundle
@@ -36,13 +36,13 @@ def widen(values: np.ndarray) -> np.ndarray:
 class Reservoir:
     """The static front end."""
 
-    def __init__(self, weights: graphs.Weights, ranges: graphs.Ranges) -> None:
+    def __init__(self, weights: graphs.Weights, ranges: graphs.Ranges, settings: Settings) -> None:
         graph = graphs.Graph(weights, ranges)
         (last,) = outputs = resnet18(graph)
         self._step = np.float32(ranges[last][1] / 255)
-        self._network = Network(graph.model([1, SIDE, SIDE, 3], graph.channels_last(outputs)))
+        self._network = precision.network(settings, graph.model([1, SIDE, SIDE, 3], graph.channels_last(outputs)))
 
-    def __call__(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
+    def __call__(self, rgb: Pixels, faces: Sequence[Box]) -> np.ndarray:
         whole = views.resize(rgb, SIDE, SIDE)
         face = views.resize(views.around(rgb, faces[0], 0.1), SIDE, SIDE) if faces else whole
         priors = physical.priors(face, haar.eyes(face) if faces else haar.usual_eyes(SIDE))
@@ -50,7 +50,7 @@ class Reservoir:
         return widen(np.concatenate([priors, self._deep(face) if faces else deep, deep]))
 
     def _deep(self, view: np.ndarray) -> np.ndarray:
-        return pooling.moments(self._network(view[None])[0])[:DEEP] * self._step
+        return pooling.moments(self._network(view[None])[0], False)[:DEEP] * self._step
 
 
 class ResidualNorm:
@@ -71,12 +71,12 @@ class ResidualNorm:
 
 
 class Decoupled(Expert):
-    def __init__(self, bundle: Bundle, weights: graphs.Weights, head: str) -> None:
-        self._head = head
+    def __init__(self, bundle: Bundle, weights: graphs.Weights, settings: Settings) -> None:
+        self._head = settings.head
         self.adapter = ResidualNorm(unpack(bundle.read("adapter.npz")))
-        self.reservoir = Reservoir(weights, bundle.info["ranges"])
+        self.reservoir = Reservoir(weights, bundle.info["ranges"], settings)
 
-    def embed(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
+    def embed(self, rgb: Pixels, faces: Sequence[Box]) -> np.ndarray:
         return self.adapter(self.reservoir(rgb, faces))
 
     def fit(self, support: Support, validate: bool = True) -> Arrays:
@@ -98,6 +98,6 @@ class Decoupled(Expert):
 
 def load(settings: Settings) -> Engine:
     bundle = Bundle(settings.model, "decoupled")
-    experts = {PICTURE: Decoupled(bundle, load_file(hub.RESNET18.pull(settings)), settings.head)}
+    experts = {PICTURE: Decoupled(bundle, load_file(hub.RESNET18.pull(settings)), settings)}
     identity = fingerprint(bundle.checksum, hub.RESNET18.sha256)
     return Engine("decoupled", identity, haar.find, experts, _MULTIPLY_ADDS, bundle.checksum, settings.head)

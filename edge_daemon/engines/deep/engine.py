@@ -13,4 +13,4 @@ def load(settings: Settings) -> Engine:
         return Network(download.pull(settings), download.repository)
 
     fetched = {each.architecture: partial(network, each) for each in (SIGLIP, DINO)}
-    return composed.load(Bundle(settings.model, "deep"), fetched)
+    return composed.load(settings, Bundle(settings.model, "deep"), fetched)

@@ -5,4 +5,4 @@ from ..bundles import Bundle
 
 
 def load(settings: Settings) -> Engine:
-    return composed.load(Bundle(settings.model, "edge"))
+    return composed.load(settings, Bundle(settings.model, "edge"))

@@ -9,22 +9,25 @@ from ...errors import BadRequest, ModelError
 from ...features import views
 from ...features.layout import Box
 from ...features.network import Network
+from ...features.pixels import contiguous
 from ...heads import prototypes
 from ...heads.base import Arrays, Head, Support
+from ...imaging.frames import Pixels
+from .. import precision
 from ..arrays import unpack
 from ..base import PICTURE, Engine, Expert, fingerprint
 from ..bundles import Bundle, checksum
 from ..composed import shipped_finder
 
 
-def view(rgb: np.ndarray, side: int, kind: str) -> np.ndarray:
+def view(rgb: Pixels, side: int, kind: str) -> np.ndarray:
     """The paper's centre `crop` of native pixels, or the centre `square` shrunk to fit."""
-    return views.square(rgb, side) if kind == "square" else views.centre(views.at_least(rgb, side), side)
+    return views.square(rgb, side) if kind == "square" else contiguous(views.centre(views.at_least(rgb, side), side))
 
 
 class Fsd(Expert):
-    def __init__(self, model: bytes, name: str, metadata_vectors: bytes = b"") -> None:
-        self._network = network = Network(model, name)
+    def __init__(self, network: Network, name: str, metadata_vectors: bytes = b"") -> None:
+        self._network = network
         shape = network.input.shape
         if network.input.type != "tensor(float)" or len(shape) != 4 or shape[1] != 3:
             raise ModelError(
@@ -37,7 +40,7 @@ class Fsd(Expert):
         except Exception as error:
             raise ModelError(f"{name} does not run on one {self._side}-pixel image: {str(error)[:200]}") from None
 
-    def embed(self, rgb: np.ndarray, faces: Sequence[Box]) -> np.ndarray:
+    def embed(self, rgb: Pixels, faces: Sequence[Box]) -> np.ndarray:
         pixels = np.ascontiguousarray(view(rgb, self._side, self._view).transpose(2, 0, 1)[None])
         return self._network(pixels * np.float32(1 / 255))[0].ravel()
 
@@ -63,5 +66,6 @@ def load(settings: Settings) -> Engine:
         bundle = Bundle(settings.model, "fsd")
         name, cost = str(bundle.folder), bundle.info["multiply_adds"]
         model, metadata = bundle.read("embedding.onnx"), bundle.read("metadata.npz")
-    (finder, of_finder), own = shipped_finder(), checksum(settings.model, "fsd")
-    return Engine("fsd", fingerprint(own, of_finder), finder, {PICTURE: Fsd(model, name, metadata)}, cost, own)
+    network = precision.network(settings, model, name) if metadata else Network(model, name)  # others' run as they are
+    (finder, of_finder), own = shipped_finder(settings), checksum(settings.model, "fsd")
+    return Engine("fsd", fingerprint(own, of_finder), finder, {PICTURE: Fsd(network, name, metadata)}, cost, own)

@@ -69,7 +69,7 @@ def extract(
             rgb, rng = picture.rgb, np.random.default_rng(int(image_id[:16], 16))
             square = views.square(rgb, min(*rgb.shape[:2], 2048))
             reposted = degrade.repost(square, side * rng.uniform(0.72, 0.94) / len(square), int(rng.integers(70, 96)))
-            file = (str(picture.header and picture.header.format), rgb.shape[1], rgb.shape[0], len(data))
+            file = (str(picture.header.format), picture.scale * rgb.shape[1], picture.scale * rgb.shape[0], len(data))
             found = extractor.of_pixels(rgb)
             found.provenance = provenance.declared(picture.header, data)
             return records.encode((extractor.enrolled(rgb), found, extractor.of_pixels(reposted), file))

@@ -47,7 +47,7 @@ def reservoirs(items: Sequence[Item], settings: Settings) -> tuple[np.ndarray, d
         views.resize(picture(item), decoupled.SIDE, decoupled.SIDE)[None] for item in items[:: len(items) // 100 + 1]
     ]
     ranges = graphs.measure_ranges(weights, decoupled.resnet18, typical)
-    reservoir = decoupled.Reservoir(weights, ranges)
+    reservoir = decoupled.Reservoir(weights, ranges, settings)
     pictures = map(picture, tqdm(items, "features", unit="image", disable=None))
     return np.array([reservoir(rgb, haar.find(rgb)) for rgb in pictures]), ranges
 

@@ -23,6 +23,7 @@ from ...errors import BadRequest
 from ...features import graphs
 from ...features.finder import SIDE, Finder
 from ...features.layout import FACE_SIDE, PICTURE_SIDE
+from ...features.network import Network
 from ...heads import bayes
 from . import calibration, faces, histories, lessons, plans, projection, reference
 from .calibration import Asked, Rehearsal
@@ -62,7 +63,7 @@ class Fitted:
 def train_networks(
     shop: Workshop, recipe: Recipe, finder: bytes, reuse: Path | None
 ) -> tuple[dict[str, bytes], list[faces.Crop]]:
-    crops = shop.crops(Finder(finder), hashlib.sha256(finder).hexdigest())
+    crops = shop.crops(Finder(Network(finder)), hashlib.sha256(finder).hexdigest())
     enough = sum(crop.kind == faces.REAL_FACE and not shop.split.held(crop.item) for crop in crops) >= _FEWEST_FACES
     if reuse:
         given = Bundle(reuse, "edge")

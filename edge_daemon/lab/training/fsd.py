@@ -128,7 +128,7 @@ def _some(items: Sequence[Item]) -> Sequence[Item]:
 
 
 def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, factor: float, seed: int) -> bytes:
-    embed: Callable[..., np.ndarray] = engine.Fsd(model, "the trained model").embed
+    embed: Callable[..., np.ndarray] = engine.Fsd(Network(model), "the trained model").embed
     chosen = [
         items[at]
         for members in classes.members

@@ -37,6 +37,11 @@ def reposted(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return degrade.wear(rgb, rng, retouched=0, compressed=0.95)
 
 
+def thumbnail(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    rgb = _shrunk(views.centre(rgb, min(rgb.shape[:2])), rng.uniform(MIN_SIDE, 240), rng)
+    return degrade.wear(rgb, rng, retouched=0, compressed=0.95)
+
+
 def edited(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """In grey or cut down, at its own resolution."""
     grey = rng.random() < 0.5
@@ -71,6 +76,7 @@ HISTORIES: dict[str, History] = {
     "found": lambda rgb, _: rgb,
     "reframed": lambda rgb, rng: _part(rgb, 0.7, rng),
     "reposted": reposted,
+    "thumbnail": thumbnail,
     "edited": edited,
     "rough": rough,
     "video": video,
@@ -78,6 +84,6 @@ HISTORIES: dict[str, History] = {
     "copy 2": lambda rgb, _: copies(rgb, [])[1][0],
 }
 UNTOUCHED = ("found", "reframed")  # neither resized nor compressed here
-TAUGHT = (*UNTOUCHED, "reposted", "edited", "rough")
+TAUGHT = (*UNTOUCHED, "reposted", "thumbnail", "edited", "rough")
 ENROLLED = ("found", "copy 1", "copy 2")
-ASKED = ("found", "reposted", "edited", "video")
+ASKED = ("found", "reposted", "thumbnail", "edited", "video")

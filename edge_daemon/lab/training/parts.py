@@ -17,7 +17,7 @@ from . import samples as sampling
 from .loop import Run
 from .samples import Sample, Split
 
-_MOST = 500  # images of one source that the picture expert learns from
+_MOST = 800  # images of one source that the picture expert learns from
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Seen:
 class Viewer:
     def __init__(self, networks: Mapping[str, bytes], finder: bytes, folder: Path, seed: int) -> None:
         self._networks, self._folder, self._seed = networks, folder, seed
-        self._finder, self._finder_id = Finder(finder), hashlib.sha256(finder).hexdigest()
+        self._finder, self._finder_id = Finder(Network(finder)), hashlib.sha256(finder).hexdigest()
         self._scenes = self._cache(self._finder_id)
 
     def build(self, described: Described) -> dict[str, blocks.Block]:

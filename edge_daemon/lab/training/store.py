@@ -14,15 +14,15 @@ from ...imaging import decode
 from ...labels import Item
 
 
-def upright(item: Item) -> np.ndarray:
+def upright(item: Item, reduced: bool = False) -> np.ndarray:
     try:
-        return decode.pixels(item.path.read_bytes())
+        return decode.pixels(item.path.read_bytes(), reduced)
     except (BadImage, TooLarge) as error:
         raise type(error)(f"{item.path}: {error}") from None
 
 
 def picture(item: Item) -> np.ndarray:
-    return views.content(upright(item))
+    return views.content(upright(item, reduced=True))
 
 
 def identity(items: Sequence[Item], *recipe: object) -> str:
