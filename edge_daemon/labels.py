@@ -32,6 +32,7 @@ class Item:
     split: str = ""  # "train" or "test" where the layout says so
     collection: str = ""  # sources that share subjects, prompts or processing, and so are held out together
     art: bool = False  # drawn, rendered or laid out by people
+    boxed: bool = True  # its faces, if it has any, are in the set's faces.csv
 
 
 def canonical_label(name: str) -> str:
@@ -159,5 +160,6 @@ def _from_manifest(folder: Path, name: str = MANIFEST) -> list[Item]:
             raise BadRequest(f"{folder / name}: {row['file']} needs a label, and a split of train, val, test or none")
         source, group = row.get("source") or label, row.get("group") or row["file"]
         split, art = _SPLIT_FOLDERS.get(split, ""), row.get("domain", "").lower() == "art"
-        items.append(Item(root / row["file"], label, source, group, split, row.get("collection") or source, art))
+        collection, boxed = row.get("collection") or source, row.get("boxes", "").lower() != "none"
+        items.append(Item(root / row["file"], label, source, group, split, collection, art, boxed))
     return items

@@ -3,7 +3,6 @@
 import io
 import itertools
 import json
-import socket as sockets
 import subprocess
 import time
 from functools import cache
@@ -67,11 +66,6 @@ def run(*arguments, status=0, command=COMMAND, **options):
 
 def lines(done):
     return [json.loads(line) for line in done.out.splitlines()]
-
-
-def free_port():
-    with sockets.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def connect(address, kind=zmq.DEALER, **options):

@@ -9,10 +9,10 @@ import urllib.request
 
 import pytest
 import zmq
-from support import REALS, ROOT, SUPPORT, ask, code, connect, free_port, fresh, lines, run, send
+from support import REALS, ROOT, SUPPORT, ask, code, connect, fresh, lines, run, send
 
 from edge_daemon import Client
-from edge_daemon.lab.timing.process import COMMAND
+from edge_daemon.lab.timing.process import COMMAND, free_port
 
 NOBODY = 65534
 

@@ -13,12 +13,12 @@ import pytest
 import tifffile
 import zmq
 from PIL import Image
-from support import CASES, FAKES, REALS, ask, code, connect, free_port, fresh, lines, receive, run, saved, send, until
+from support import CASES, FAKES, REALS, ask, code, connect, fresh, lines, receive, run, saved, send, until
 
 from edge_daemon import Client, config
 from edge_daemon.client import archive
 from edge_daemon.errors import BadImage, Busy, TooLarge
-from edge_daemon.lab.timing.process import COMMAND
+from edge_daemon.lab.timing.process import COMMAND, free_port
 
 MB = 2**20
 

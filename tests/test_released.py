@@ -4,9 +4,10 @@ import json
 import shutil
 
 import pytest
-from support import REAL_QUERIES, ROOT, free_port, lines, run
+from support import REAL_QUERIES, ROOT, lines, run
 
 from edge_daemon import Client, Detector
+from edge_daemon.lab.timing.process import free_port
 
 RELEASED = ROOT / "tests/released"
 EXAMPLES = [

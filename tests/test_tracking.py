@@ -32,7 +32,7 @@ def test_a_real_face_that_flickers_stays_real():
     rng = random.Random(0)
     looks = ["real"] * 3 + rng.choices(["real", "leaning", "suspect"], [10, 9, 1], k=3000)
     looks[100::200] = ["fake"] * len(looks[100::200])
-    assert story(map(frame, looks)) == [(0.2, "appeared", 1, "unsure"), (0.4, "changed", 1, "real")]
+    assert story(map(frame, looks)) == [(0.4, "appeared", 1, "real")]
 
 
 def test_a_swap_that_begins_midway_is_reported_within_two_seconds_and_stays():
@@ -52,12 +52,10 @@ def test_a_verdict_does_not_outlive_its_evidence():
 
 def test_faces_come_and_go_and_a_blink_of_the_finder_is_no_news():
     frames = [frame("real", left=10 * n) for n in range(5)] + [frame()] * 3 + [frame("real", "fake")] * 5
-    frames += [frame(None, "fake", "real")] + [frame(None, "fake")] * 15
+    frames += [frame(None, "fake", "real")] * 2 + [frame(None, "fake")] * 15
     assert [each[1:] for each in story(frames)] == [
-        ("appeared", 1, "unsure"),
-        ("changed", 1, "real"),
-        ("appeared", 2, "unsure"),
-        ("changed", 2, "fake"),
+        ("appeared", 1, "real"),
+        ("appeared", 2, "fake"),
         ("left", 1, "real"),
     ]
 

@@ -1,44 +1,22 @@
 """`edge-daemon watch`, as a process, on a camera, a clip and a folder."""
 
-import json
 import os
-import queue
-import subprocess
-import threading
 import time
 from contextlib import ExitStack
 
 import cv2
 import numpy as np
 import pytest
-from support import CASES, COMMAND, REALS, free_port, fresh, lines, photo, run, saved
+from support import CASES, REALS, fresh, lines, photo, run, saved
 
 from edge_daemon.client.api import Frame
 from edge_daemon.lab.timing.camera import Camera
+from edge_daemon.lab.timing.process import Watcher, free_port
 from edge_daemon.watch.feed import Feed
 from edge_daemon.watch.source import Source
 
 FACE, EMPTY = saved(photo(), "JPEG", quality=90), saved(photo("coffee").resize((512, 512)), "JPEG", quality=90)
 SECRET = "hunter2"
-
-
-class Watcher:
-    def __init__(self, *arguments):
-        command = [*COMMAND, "watch", *map(str, arguments)]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        self.lines, self.seen = queue.SimpleQueue(), []
-        threading.Thread(target=lambda: [*map(self.lines.put, self.process.stdout)], daemon=True).start()
-
-    def next(self, **fields):
-        while True:
-            self.seen.append(line := self.lines.get(timeout=60))
-            if line.startswith("{") and (event := json.loads(line)).items() >= fields.items():
-                return event
-
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait(30) == 0
-        assert not any(SECRET in line or "Traceback" in line for line in self.seen)
 
 
 @pytest.fixture
@@ -47,10 +25,14 @@ def watch(folder, monkeypatch):
     with ExitStack() as stack:
 
         def begin(*arguments):
-            stack.callback((watcher := Watcher(*arguments)).stop)
-            return watcher
+            watchers.append(stack.enter_context(Watcher(*arguments)))
+            return watchers[-1]
 
+        watchers = []
         yield begin
+    for watcher in watchers:
+        assert watcher.process.returncode == 0
+        assert not any(SECRET in line or "Traceback" in line for line in watcher.printed)
 
 
 def test_a_camera_is_followed_through_a_lost_stream_and_a_restart(start, watch):

@@ -2,31 +2,14 @@
 
 import http.client
 import json
-import os
-import subprocess
 
-from support import free_port
-
-from edge_daemon.lab.timing.process import COMMAND
+from edge_daemon.lab.timing import process
 
 
-class Web:
-    def __init__(self, *arguments, token="operator-of-the-test", host="127.0.0.1"):
-        self.port, self.token = free_port(), token
-        command = [*COMMAND, "web", "--listen", f"{host}:{self.port}", *map(str, arguments)]
-        env = os.environ | ({"EDGE_DAEMON_WEB_TOKEN": token} if token else {})
-        self.process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        self.greeting = self.process.stdout.readline()
-        assert self.greeting, self.process.stderr.read()
-        self.url = f"http://127.0.0.1:{self.port}/"
-
-    def __enter__(self):
-        return self
-
+class Web(process.Web):
     def __exit__(self, *_):
-        self.process.terminate()
-        log = self.process.communicate(timeout=60)[1]
-        assert not log, log
+        super().__exit__()
+        assert not self.log, self.log
 
     def __call__(self, method, path, body=None, token=None, **headers):
         """The status, and the body: parsed, if it is JSON."""

@@ -109,7 +109,7 @@ def edge(
 @_count("--steps", 9000, "Of 32 collages each.", least=1)
 def train_finder(folder: Path, out: Path, seed: int, device: str, work: Path | None, steps: int, **flags: Any) -> None:
     """Train the face finder from FOLDER's faces.csv."""
-    items = labels.dataset(folder, "train")
+    items = [item for item in labels.dataset(folder, "train") if item.boxed]
     from ..engines import bundles, hub
     from ..lab.training import finder, loop
 

@@ -35,7 +35,7 @@ def _print_event(event: dict[str, Any]) -> None:
 @asking.question
 @click.option("--json", "as_json", is_flag=True, help="Print JSON lines on a terminal too.")
 @click.option(
-    "--fps", type=click.FloatRange(0.01, 60), default=5, show_default=True, help="Frames to judge a second, at most."
+    "--fps", type=click.FloatRange(0.01, 1000), default=5, show_default=True, help="Frames to judge a second, at most."
 )
 @click.option("--name", help="The source's name in events and in the history.")
 @click.option("--existing", is_flag=True, help="Judge the files that a folder holds already, too.")

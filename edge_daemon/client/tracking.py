@@ -18,7 +18,7 @@ J = TypeVar("J", bound=Judgement)
 _REACH = 1.2  # face heights that a face may move between two frames
 _GROWTH = 1.6  # and the factor by which its size may change
 _PATIENCE, _PATIENT_SECONDS = 2, 1.5  # it has left once it is unseen for more frames than this, and for longer
-_CONFIRMED = 2  # sightings before a face is reported
+_CONFIRMED = 3  # sightings before a face is reported
 _MOST = 600  # sightings of a live track that are kept, however fast they come
 
 

@@ -19,6 +19,7 @@ Row = dict[str, str]
 
 _DFDC = "i-Shreyansh/DeepFake-Detection"
 _DFDC_PAIRS = 9000
+_MORE, _UNBOXED = "more.csv", {"boxes": "none"}  # further training rows, which faces.csv does not cover
 
 
 def rebuild(manifest: Path, out: Path, clones: Path, fetch: bool, progress: Progress) -> Counter[str]:
@@ -33,6 +34,7 @@ def rebuild(manifest: Path, out: Path, clones: Path, fetch: bool, progress: Prog
     copied = {file.name: file.read_bytes() for file in manifest.glob("*.json")}
     copied |= {file.stem: gzip.decompress(file.read_bytes()) for file in manifest.glob("*.csv.gz")}
     tables = {name: list(csv.DictReader(copied.pop(name).decode().splitlines())) for name in (MANIFEST, CLIPS)}
+    tables[MANIFEST] += [row | _UNBOXED for row in csv.DictReader(copied.pop(_MORE, b"").decode().splitlines())]
     for name, data in copied.items():
         (out / name).write_bytes(data)
     commits, wanted = defaultdict[str, set[str]](set), defaultdict[str, list[Row]](list)
@@ -97,12 +99,12 @@ def _more_dfdc(git: Callable[..., bytes], commit: str, listed: Sequence[Row]) ->
         group, swap = hashlib.sha256(original.encode()).hexdigest()[:8], min(set(families[original]) - {original})
         for source, label, blob in (("dfdc_real", REAL, blobs[original]), ("dfdc_fake", FACESWAP, blobs[swap])):
             row = {"file": f"{source}/{blob[:12]}.jpg", "source": source, "label": label, "split": "train"}
-            yield row | {"group": group, "blob": blob, "collection": _DFDC, "domain": "faces"}
+            yield row | {"group": group, "blob": blob, "collection": _DFDC, "domain": "faces"} | _UNBOXED
 
 
 def _write_table(path: Path, rows: Sequence[Row]) -> None:
     text = io.StringIO()
-    columns = ["file", "source", "label", "split", "group", "blob", "collection", "domain"]
+    columns = ["file", "source", "label", "split", "group", "blob", "collection", "domain", "boxes"]
     writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)

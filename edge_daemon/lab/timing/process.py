@@ -1,15 +1,21 @@
 """A throwaway daemon in a process of its own."""
 
+import json
 import os
+import queue
+import select
+import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Mapping, Sequence
+from http.client import HTTPConnection
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from ...client.remote import Client
-from ...errors import NotReady, Unreachable
+from ...errors import NotReady, Unreachable, from_code
 
 COMMAND = (sys.executable, "-m", "edge_daemon")
 
@@ -69,3 +75,71 @@ class Daemon:
     def __exit__(self, *_: object) -> None:
         self.client.close()
         self.stop()
+
+
+class Watcher:
+    """A running `edge-daemon watch`, and all that it has printed."""
+
+    def __init__(self, *arguments: object) -> None:
+        command = [*COMMAND, "watch", *map(str, arguments)]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        self.printed: list[str] = []
+        self._unread: queue.SimpleQueue[str] = queue.SimpleQueue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        for line in self.process.stdout or ():
+            self.printed.append(line)
+            self._unread.put(line)
+
+    def next(self, **fields: object) -> dict[str, Any]:
+        """The next event that has these fields."""
+        while True:
+            line = self._unread.get(timeout=60)
+            if line.startswith("{") and (event := dict(json.loads(line))).items() >= fields.items():
+                return event
+
+    def stop(self) -> int:
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class Web:
+    """A running `edge-daemon web` on a free port. Ready when the constructor returns."""
+
+    def __init__(self, *arguments: object, token: str | None = "an-operator", host: str = "127.0.0.1") -> None:
+        self.port, self.token = free_port(), token
+        command = [*COMMAND, "web", "--listen", f"{host}:{self.port}", *map(str, arguments)]
+        env = os.environ | ({"EDGE_DAEMON_WEB_TOKEN": token} if token else {})
+        self.process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        self.greeting = self.process.stdout and self.process.stdout.readline()
+        if not self.greeting:
+            raise NotReady(f"the web process did not start: {self.process.communicate()[1][-1000:]}")
+        self.url, self._connection = f"http://127.0.0.1:{self.port}/", HTTPConnection("127.0.0.1", self.port)
+
+    def classify(self, data: bytes) -> None:
+        """Over a connection that is kept open, and made again if it was closed for being idle."""
+        if self._connection.sock and select.select([self._connection.sock], [], [], 0)[0]:
+            self._connection.close()
+        self._connection.request("POST", "/v1/classify", data, {"Authorization": f"Bearer {self.token}"})
+        if not (reply := json.load(self._connection.getresponse()))["ok"]:
+            raise from_code(**reply["error"])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+        self.process.terminate()
+        self.log = self.process.communicate(timeout=60)[1]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
