@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_daemon import labels
+from edge_daemon import config, labels
 from edge_daemon.engines.composed import shipped_finder
 from edge_daemon.features import views
 from edge_daemon.lab.training import store
@@ -22,7 +22,7 @@ def overlap(a, b):
     return shared / (a[2] * a[3] + b[2] * b[3] - shared)
 
 
-find, faces, rng = shipped_finder()[0], labelled(Path(sys.argv[1])), np.random.default_rng(0)
+find, faces, rng = shipped_finder(config.load())[0], labelled(Path(sys.argv[1])), np.random.default_rng(0)
 items = labels.dataset(Path(sys.argv[1]), "test")
 scenes = [
     views.resize(store.upright(item), 1280, 720)

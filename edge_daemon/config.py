@@ -1,6 +1,5 @@
 """Settings: flags, then `EDGE_DAEMON_*` variables, then the YAML file, then defaults."""
 
-import difflib
 import ipaddress
 import os
 import re
@@ -233,6 +232,8 @@ def gather(file: Path | None, flags: Mapping[str, Any]) -> Settings:
     values, faults = dict[str, Any](), []
     for where, name, text, base in entries:
         if name not in _PARSERS:
+            import difflib
+
             close = difflib.get_close_matches(name, _PARSERS, 1)
             faults.append(f"{where}: unknown setting {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
         elif text := text.strip():

@@ -129,6 +129,11 @@ def test_slow_and_many_clients_do_not_exhaust_it(start, serve):
         assert web("POST", "classify", fresh())[0] == 200
         assert b"stalled" in b"".join(iter(lambda: idle[-2].recv(9999), b""))
         assert idle[-1].recv(1) == b""
+    for opening, rest in ((b"GET / HTTP/1.1\r\nX: ", b"x" * MB), (b"", b"GET /v1/status HTTP/1.1\r\n\r\n" * 40_000)):
+        with socket.create_connection(("127.0.0.1", web.port), 60) as endless, pytest.raises(ConnectionError):
+            endless.sendall(opening)
+            for _ in range(200):
+                endless.sendall(rest)
     with ThreadPoolExecutor(8) as pool:
         assert (
             {200}

@@ -4,20 +4,50 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from importlib import import_module
 
 import click
 
 from .. import __version__
 from ..errors import EdgeDaemonError
-from . import classify, history, measure, models, operate, profiles, train, watch, web
 from .output import complain
+
+_SECTIONS = {  # of the help: each command, and the module that has it
+    "Ask": {
+        "classify": "classify",
+        "watch": "watch",
+        "explain": "classify",
+        "submit": "classify",
+        "history": "history",
+    },
+    "Teach": {"enroll": "profiles", "profile": "profiles"},
+    "Operate": {"serve": "operate", "web": "web"}
+    | dict.fromkeys(("status", "reload", "check-config", "doctor", "purge", "keys"), "operate"),
+    "Measure and train": dict.fromkeys(("evaluate", "bench", "corpus"), "measure")
+    | {"models": "models", "train": "train"},
+}
+_MODULES = {name: module for commands in _SECTIONS.values() for name, module in commands.items()}
+
+
+def _command(name: str) -> click.Command:
+    found: click.Command = getattr(import_module(f".{_MODULES[name]}", __name__), name.replace("-", "_"))
+    return found
 
 
 class _Sections(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:  # for click to suggest a near one
+            self.commands = {name: _command(name) for name in _MODULES}
+            return None
+        return _command(cmd_name)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
+        for title, names in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(command.name or "", command.get_short_help_str(70)) for command in commands])
+                formatter.write_dl([(name, _command(name).get_short_help_str(70)) for name in names])
 
 
 @click.group(cls=_Sections, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -36,27 +66,8 @@ def cli() -> None:
     """
 
 
-_SECTIONS: dict[str, list[click.Command]] = {
-    "Ask": [classify.classify, watch.watch, classify.explain, classify.submit, history.history],
-    "Teach": [profiles.enroll, profiles.profile],
-    "Operate": [
-        operate.serve,
-        web.web,
-        operate.status,
-        operate.reload,
-        operate.check_config,
-        operate.doctor,
-        operate.purge,
-        operate.keys,
-    ],
-    "Measure and train": [measure.evaluate, measure.bench, measure.corpus, models.models, train.train],
-}
-for _commands in _SECTIONS.values():
-    for _command in _commands:
-        cli.add_command(_command)
-
 _EXTRAS = {"torch": "train", "diffusers": "train", "av": "train", "matplotlib": "report", "jinja2": "report"}
-_EXTRAS |= dict.fromkeys(("starlette", "uvicorn", "python_multipart"), "web")
+_EXTRAS |= dict.fromkeys(("httptools", "starlette", "uvicorn", "python_multipart"), "web")
 
 
 def main() -> None:

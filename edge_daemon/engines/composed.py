@@ -104,7 +104,8 @@ class Composed(Expert):
 
 def _reference(arrays: Arrays) -> Reference:
     groups = list(zip(arrays["names"].tolist(), arrays["fake"].tolist(), strict=True))
-    return Reference(arrays["vectors"].astype(np.float32), arrays["members"], groups)
+    vectors = arrays["vectors"].astype(np.float32)
+    return Reference(vectors, arrays["members"], groups, arrays.get("recompression", vectors[:0]).astype(np.float32))
 
 
 def shipped_finder(settings: Settings) -> tuple[FaceFinder, str]:

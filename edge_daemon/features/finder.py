@@ -10,6 +10,10 @@ from .layout import Box
 from .network import Network
 
 SIDE = 160  # to which the short side is shrunk, so that a face of a tenth of it has 16 pixels
+_FRAME, _FRAME_SIDE = (
+    480,
+    176,
+)  # from that height a landscape picture is searched at this one: its small faces can be judged
 STRIDE, CELL = 16, 8  # the network's, and that of its predictions: two by two for each position
 UNIT = 40  # pixels of a box whose logarithm is zero
 _LONGEST = 6  # times the short side; a longer panorama is searched at a smaller scale
@@ -35,7 +39,7 @@ class Finder:
         short = min(rgb.shape[:2])
         if short < STRIDE:
             return np.empty((0, 15))
-        rows = self._candidates(rgb, SIDE, confidence)
+        rows = self._candidates(rgb, _FRAME_SIDE if short >= _FRAME and rgb.shape[1] > short else SIDE, confidence)
         if thorough and short > SIDE:
             small = self._candidates(rgb, min(short, _THOROUGH * SIDE), confidence)
             rows = np.vstack([rows, small[small[:, 3] < short / 4]])
@@ -44,7 +48,7 @@ class Finder:
     def _candidates(self, rgb: Pixels, side: int, confidence: float) -> np.ndarray:
         scale = side / max(min(rgb.shape[:2]), max(rgb.shape[:2]) / _LONGEST)
         height, width = (max(1, round(length * scale / STRIDE)) * STRIDE for length in rgb.shape[:2])
-        logits, boxes, marks = (each[0] for each in self._network(views.resize(rgb, width, height)[None]))
+        logits, boxes, marks = (each[0] for each in self._network(views.resize(rgb, width, height, samples=2)[None]))
         return _decoded(logits, boxes, marks, confidence, rgb.shape[1] / width, rgb.shape[0] / height)
 
 

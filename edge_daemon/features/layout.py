@@ -13,4 +13,4 @@ SCENE_SIDE = 176  # of the centre square that the trunk sees
 PRIOR_SIDE = 64  # of the crop from which the edge engine takes the physical values
 CENTRE_FROM = 5  # the trunk's first map whose centre is pooled too: layer2's
 FACE_SIDE, FACE_MARGIN = 128, 0.075  # the face network's view
-PICTURE_SIDE = 256  # the whole picture is shrunk to the area of a square of this side
+PICTURE_SIDE = 224  # the whole picture is shrunk to the area of a square of this side

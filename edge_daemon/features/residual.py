@@ -1,5 +1,7 @@
 """Statistics of the fine residual in tiles of native pixels, where generators and cameras differ most."""
 
+from typing import Any
+
 import numpy as np
 
 from .jit import array, kernel
@@ -9,10 +11,10 @@ _BLOCK, _LAGS = 32, 4
 
 
 def _folding() -> np.ndarray:
-    """Merges the 125 triples of clipped differences that are the same but for sign or direction."""
+    """A number for each of the 125 triples of clipped differences, shared by those that differ by sign or direction."""
     triples = [(a, b, c) for a in range(-2, 3) for b in range(-2, 3) for c in range(-2, 3)]
     kinds = [min((a, b, c), (c, b, a), (-a, -b, -c), (-c, -b, -a)) for a, b, c in triples]
-    return np.array([[kind == each for each in sorted(set(kinds))] for kind in kinds], np.float32)
+    return np.array([sorted(set(kinds)).index(kind) for kind in kinds])
 
 
 def _bands() -> np.ndarray:
@@ -25,6 +27,7 @@ def _bands() -> np.ndarray:
 
 
 _FOLDING, _BANDS = _folding(), _bands()
+_KINDS = int(_FOLDING.max()) + 1
 _COSINES = (np.cos(np.pi * np.outer(np.arange(_BLOCK), np.arange(_BLOCK) + 0.5) / _BLOCK) / 4).astype(np.float32)
 _PERIODIC = np.exp(-2j * np.pi * np.outer(np.arange(5), np.arange(8)) / 8).astype(np.complex64)
 
@@ -91,21 +94,62 @@ def _structure(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lags, folded
 
 
+@kernel(array("int16", 4), brief=True)
+def _blocks(planes: np.ndarray) -> np.ndarray:
+    """(row, block, column), so that one product transforms every block's columns, and another its rows."""
+    halves = planes.reshape(-1, _BLOCK, 2, _BLOCK)
+    out = np.empty((_BLOCK, len(halves), 2, _BLOCK), np.float32)
+    for n in range(len(halves)):
+        for y in range(_BLOCK):
+            for side in range(2):
+                for x in range(_BLOCK):
+                    out[y, n, side, x] = halves[n, y, side, x]
+    return out.reshape(_BLOCK, -1)
+
+
+@kernel(array("float32", 3), brief=True)
+def _powers(spectra: np.ndarray) -> np.ndarray:
+    out = np.empty((spectra.shape[1], _BLOCK, _BLOCK), np.float32)
+    for n in range(len(out)):
+        for y in range(_BLOCK):
+            for x in range(_BLOCK):
+                out[n, y, x] = spectra[y, n, x] * spectra[y, n, x]
+    return out.reshape(len(out), -1)
+
+
+@kernel(array("float32", 3), array("float32", 3), array("int64", 1), array("float32", 3), array("float32", 5))
+def _gathered(shares: np.ndarray, bands: np.ndarray, order: np.ndarray, lags: np.ndarray, folded: np.ndarray) -> Any:
+    cooccurrences, spectra = np.zeros((3, 2, _KINDS), np.float32), np.zeros((3, 2, 16), np.float32)
+    peaks, across = np.zeros((3, 2, 5, 5), np.float32), np.empty((8, 5), np.complex64)
+    for plane, kind, triple in np.ndindex(shares.shape):
+        cooccurrences[plane, kind, _FOLDING[triple]] += shares[plane, kind, triple]
+    for plane, rank, band in np.ndindex(bands.shape):  # the smooth half of the blocks, and the busy half
+        spectra[plane, 2 * rank // len(order), band] += bands[plane, order[rank], band] * 2 / len(order)
+    for n, plane, kind in np.ndindex(folded.shape[:3]):
+        across[:] = 0
+        for y, u, x in np.ndindex(8, 5, 8):
+            across[y, u] += _PERIODIC[u, x] * folded[n, plane, kind, y, x]
+        for v, u in np.ndindex(5, 5):
+            wave = np.complex64(0)
+            for y in range(8):
+                wave += _PERIODIC[v, y] * across[y, u]
+            peaks[plane, kind, v, u] += np.sqrt(wave.real**2 + wave.imag**2) / len(folded)
+    correlations, periodic = np.empty((3, 15), np.float32), np.empty((3, 2, 15), np.float32)
+    for plane in range(3):
+        energy, at = lags[plane, 0, 0] + 1000, 0
+        levels = np.log(peaks[plane] / np.float32(np.sqrt(energy / len(folded))) + np.float32(0.05))
+        for v in range(5):
+            for u in range(v, 5):
+                correlations[plane, at] = (lags[plane, v, u] + lags[plane, u, v]) / energy
+                for kind in range(2):
+                    periodic[plane, kind, at] = levels[kind, v, u] + levels[kind, u, v]
+                at += 1
+    return np.concatenate((np.sqrt(cooccurrences.ravel()), spectra.ravel(), correlations.ravel(), periodic.ravel()))
+
+
 def statistics(tiles: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """Co-occurrences, spectra, autocorrelation and 8-periodic peaks. None depends on where a JPEG's grid lies."""
     planes = _planes(tiles)
-    cooccurrences = np.sqrt(triples(planes).reshape(6, 125) @ _FOLDING)
-
-    blocks = planes.reshape(3, -1, _BLOCK, TILE).astype(np.float32)
-    spectra = ((_COSINES @ blocks).reshape(-1, _BLOCK) @ _COSINES.T).reshape(3, -1, _BLOCK, 2, _BLOCK)
-    bands = np.log(np.square(spectra).transpose(0, 1, 3, 2, 4).reshape(3, -1, _BLOCK**2) @ _BANDS + 0.02)
-    bands = bands[:, np.argsort(bands[0].sum(1), kind="stable")].reshape(3, 2, -1, 16).mean(2)  # smooth and busy halves
-
-    lags, folded = _structure(residuals)
-    energy = lags[:, :1, :1] + 1000
-    peaks = np.abs(_PERIODIC @ folded @ _PERIODIC.T).mean(0) / np.sqrt(energy[..., None] / len(tiles))
-    upper = np.triu_indices(5)
-    symmetric = [
-        (each + each.swapaxes(-1, -2))[..., upper[0], upper[1]] for each in (lags / energy, np.log(peaks + 0.05))
-    ]
-    return np.concatenate([part.ravel() for part in (cooccurrences, bands, *symmetric)], dtype=np.float32)
+    spectra = ((_COSINES @ _blocks(planes)).reshape(-1, _BLOCK) @ _COSINES.T).reshape(_BLOCK, -1, _BLOCK)
+    bands = np.log(_powers(spectra) @ _BANDS + 0.02).reshape(3, -1, 16)
+    return _gathered(triples(planes), bands, bands[0].sum(1).argsort(kind="stable"), *_structure(residuals))

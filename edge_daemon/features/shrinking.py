@@ -13,17 +13,16 @@ from ..imaging.frames import Pixels, Yuv
 from . import pixels
 from .jit import array, kernel
 
-_SAMPLES = 4  # a side of a box, when a picture is reduced by more than that
 _ONE = 256  # the sum of an output's weights along one axis
 
 Taps: TypeAlias = tuple[np.ndarray, np.ndarray]  # (outputs, taps): the places that each output reads, and their weights
 
 
-@kernel("int64", "int64", brief=True)
-def _weighed(length: int, outputs: int) -> Taps:
+@kernel(*["int64"] * 3, brief=True)
+def _weighed(length: int, outputs: int, samples: int) -> Taps:
     """The picture is cut into whole boxes, each known by a few samples. An output averages the boxes that it covers."""
     box = max(1, int(length / outputs / 1.5))
-    boxes, samples = length // box, min(box, _SAMPLES)
+    boxes, samples = length // box, min(box, samples)
     most = 1
     for n in range(outputs):
         most = max(most, -(-(n + 1) * boxes // outputs) - n * boxes // outputs)
@@ -102,9 +101,9 @@ def _averaged(image: np.ndarray, rows: Taps, columns: Taps) -> np.ndarray:
     return _sums(memory, span, between, starts, rows[1], places, columns[1])
 
 
-def shrink(image: Pixels, width: int, height: int) -> np.ndarray:
+def shrink(image: Pixels, width: int, height: int, samples: int) -> np.ndarray:
     """To a size that is no larger on either side."""
-    rows, columns = _taps(image.shape[0], height), _taps(image.shape[1], width)
+    rows, columns = _taps(image.shape[0], height, samples), _taps(image.shape[1], width, samples)
     if not isinstance(image, Yuv):
         return pixels.contiguous(_averaged(image, rows, columns))
     shared = ((rows[0] + image.top) >> image.down, rows[1]), ((columns[0] + image.left) >> 1, columns[1])

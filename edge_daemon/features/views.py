@@ -64,13 +64,16 @@ def centre(rgb: P, side: int) -> P:
     return crop(rgb, left, top, side)
 
 
-def resize(rgb: Pixels, width: int, height: int) -> np.ndarray:
-    """The one resizer: area averaging, and cubic interpolation where a side grows."""
+def resize(rgb: Pixels, width: int, height: int, samples: int = 4) -> np.ndarray:
+    """The one resizer: area averaging, and cubic interpolation where a side grows.
+
+    A large picture is known by so many `samples` along each side of a box, so the cost does not grow with it.
+    """
     size = min(height, rgb.shape[0]), min(width, rgb.shape[1])
     if size == (height, width):
-        return contiguous(rgb) if size == rgb.shape[:2] else shrink(rgb, width, height)
+        return contiguous(rgb) if size == rgb.shape[:2] else shrink(rgb, width, height, samples)
     far = rgb.shape[0] > 2 * height or rgb.shape[1] > 2 * width
-    small = shrink(rgb, size[1], size[0]) if far else contiguous(rgb)
+    small = shrink(rgb, size[1], size[0], samples) if far else contiguous(rgb)
     return cv2.resize(small, (width, height), interpolation=cv2.INTER_CUBIC)
 
 

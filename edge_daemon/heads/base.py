@@ -51,6 +51,7 @@ class Reference:
     vectors: np.ndarray
     members: np.ndarray  # each one's group
     groups: list[tuple[str, bool]]  # a name, and whether they are fake
+    recompression: np.ndarray  # rows: what JPEG does to the vector of a lossless real photo
 
     @property
     def fake(self) -> np.ndarray:

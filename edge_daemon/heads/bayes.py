@@ -15,7 +15,7 @@ from .base import Arrays, Head, Reference, Score, Support, bound, softmax
 LOGIT, STRANGENESS, METRIC = 0, 1, 2  # where a vector's parts start
 _COPY_WEIGHT = 0.3
 _ANCHOR_LOGIT = 1.5
-_ANCHORS = (6, 3)  # the real and the fake reference images together weigh as much as so many examples
+_ANCHORS = (6, 3, 60)  # examples that the real and the fake reference images, and the recompressions, each weigh
 _BIAS_PRIOR = 0.5  # standard deviation, in logits
 _MAX_FOLDS = 20
 _VALIDATED_FROM = 4  # examples a class
@@ -168,14 +168,13 @@ def signatures(support: Support, arrays: Arrays) -> np.ndarray:
 def fit(support: Support, built_in: Arrays, validate: bool = True, reference: Reference | None = None) -> Arrays:
     (count, views, _), fake = support.vectors.shape, support.fake
     x = np.column_stack([support.vectors[..., METRIC:].reshape(count * views, -1), np.full(count * views, _BIAS_PRIOR)])
-    basis = np.linalg.qr(x.T)[0] if len(x) < x.shape[1] else np.eye(x.shape[1])  # only the examples' span may move
     prior, truth, anchors = support.vectors[..., LOGIT].ravel(), np.repeat(fake, views), np.empty(0)
+    span = x  # only the examples' span may move, and the direction of recompression
     if reference:
-        held, others = reference.vectors, reference.fake
-        x = np.vstack([x, np.column_stack([held[:, METRIC:], np.full(len(held), _BIAS_PRIOR)])])
-        leaning = np.where(others, _ANCHOR_LOGIT, -_ANCHOR_LOGIT)  # met exactly at w = 0: they only resist a change
+        held, leaning, anchors = _anchors(reference)
+        span, x = np.vstack([x, held[len(reference.vectors) :].sum(0)]), np.vstack([x, held])
         prior, truth = np.concatenate([prior, leaning]), np.concatenate([truth, 1 / (1 + np.exp(-leaning))])
-        anchors = np.where(others, _ANCHORS[1] / max(1, others.sum()), _ANCHORS[0] / max(1, (~others).sum()))
+    basis = np.linalg.qr(span.T)[0] if len(span) < x.shape[1] else np.eye(x.shape[1])
     x = x @ basis
 
     def fitted(trust: np.ndarray) -> np.ndarray:
@@ -211,6 +210,15 @@ def fit(support: Support, built_in: Arrays, validate: bool = True, reference: Re
             "least_likeness": least,
         }
     return arrays
+
+
+def _anchors(reference: Reference) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows, logits and weights that are met exactly at w = 0, and so only resist a change: of a reference image's
+    score, or of the gap between a lossless photo's and its JPEG's. The latter is how a file format would be learned."""
+    sizes = np.bincount(kinds := np.r_[reference.fake, [2] * len(reference.recompression)].astype(int))
+    rows = np.vstack([reference.vectors, reference.recompression])[:, METRIC:]
+    leaning = np.array([-_ANCHOR_LOGIT, _ANCHOR_LOGIT, 0])[kinds]
+    return np.column_stack([rows, _BIAS_PRIOR * (kinds < 2)]), leaning, np.array(_ANCHORS)[kinds] / sizes[kinds]
 
 
 def _suspects(agreement: np.ndarray, support: Support) -> np.ndarray:

@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from .. import systemd
 from ..client.remote import Addresses
 from ..config import Settings, host_and_port, is_loopback
-from ..errors import ConfigError
+from ..errors import BadRequest, ConfigError
 from ..store.tokens import Role, Tokens
 from .app import App
 from .backend import Backend
 
 _MAX_CONNECTIONS = 200
+_MAX_HEADERS, _MAX_PIPELINED = 2**16, 8
 _IDLE = 10.0  # seconds within which a request's headers must have arrived
 _POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' blob: data:"
 _HEADERS = [
@@ -33,19 +34,37 @@ _HEADERS = [
 ]
 
 
-class _Impatient(H11Protocol):
+class _Impatient(HttpToolsProtocol):
     """Uvicorn would wait for ever for a request's headers, or for the rest of a body that was refused.
+    It would also keep headers of any length, and any number of requests that are sent ahead.
 
     Here a connection that has no request in hand is closed after a while, or at once if its place is needed.
     """
 
     _waiting: dict["_Impatient", asyncio.TimerHandle] = {}
+    _unparsed = 0  # bytes since the last end of headers or piece of a body
 
     def connection_made(self, transport: Any) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._wait()
         if len(self.connections) > _MAX_CONNECTIONS:
             next(each for each in self._waiting if each._idle and not each.transport.is_closing()).transport.abort()
+
+    def data_received(self, data: Any) -> None:
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > _MAX_HEADERS:
+            self.transport.abort()
+
+    def on_headers_complete(self) -> None:
+        self._unparsed = 0
+        if len(self.pipeline) > _MAX_PIPELINED:
+            raise BadRequest("too many requests ahead of their replies")  # Uvicorn answers 400, and hangs up
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
 
     def on_response_complete(self) -> None:
         self._wait()

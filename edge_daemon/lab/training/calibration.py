@@ -166,12 +166,16 @@ def _likeness(head: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray
     return np.einsum("iw,vgw->ivg", bayes.signature(vectors, head), head["signatures"]).max(1)
 
 
-def _reference(cases: Cases, expert: str, groups: Mapping[str, np.ndarray], allowed: np.ndarray) -> Reference | None:
+def _reference(
+    cases: Cases, expert: str, groups: Mapping[str, np.ndarray], pairs: np.ndarray, allowed: np.ndarray
+) -> Reference | None:
     """A rehearsal's own bank, less the sources that are being enrolled."""
     if not (rows := [row for own in groups.values() for row in own if allowed[row]]):
         return None
     fake = np.array([cases.items[row].label != REAL for row in rows], int)
-    return Reference(cases.vectors[expert][rows], fake, [("real", False), ("fake", True)])
+    vectors = cases.vectors[expert]
+    gaps = np.subtract(*vectors[pairs[:, allowed[pairs[0]]]])
+    return Reference(vectors[rows], fake, [("real", False), ("fake", True)], gaps[np.isfinite(gaps[:, 0])])
 
 
 def enrolled(rehearsals: Sequence[Rehearsal], seed: int) -> dict[str, Arrays]:
@@ -181,6 +185,7 @@ def enrolled(rehearsals: Sequence[Rehearsal], seed: int) -> dict[str, Arrays]:
         cases, labels = rehearsal.cases, rehearsal.cases.column("label")
         portrait, fake = np.array([scene.share >= verdicts.PORTRAIT for scene in cases.scenes]), labels != REAL
         sources, banks = cases.column("source"), {}
+        lossless = reference.recompressed(cases.items, cases.views)
         for name in names:
             usable = np.isfinite(cases.vectors[name][:, 0]) & ~cases.foreign
             banks[name] = reference.members(cases.items, np.where(usable, cases.views, ""), cases.scenes, name)
@@ -191,7 +196,7 @@ def enrolled(rehearsals: Sequence[Rehearsal], seed: int) -> dict[str, Arrays]:
             strangers = np.random.default_rng(len(tables)).permutation(np.flatnonzero(others & ~fake & ~anchors))[:100]
             rows, scores = np.concatenate([np.flatnonzero(own), strangers]), []
             for name in names:
-                bank = _reference(cases, name, banks[name], ~np.isin(sources, sources[own]))
+                bank = _reference(cases, name, banks[name], lossless, ~np.isin(sources, sources[own]))
                 head = bayes.fit(supports[name], rehearsal.heads[name], False, bank) if name in supports else None
                 scores.append(bayes.Bayes(head or rehearsal.heads[name]).logits(cases.vectors[name][rows]))
                 if head and supports[name].generators:

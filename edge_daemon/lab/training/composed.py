@@ -111,7 +111,7 @@ class Studio:
 
     def reference(self, expert: str, adapter: Arrays) -> Arrays:
         seen = self.faces if expert == FACE and self.faces else self.pictures
-        return reference.pack(seen.where(np.array([item in self._referred for item in seen.items])), adapter, expert)
+        return reference.pack(seen, self._referred, adapter, expert)
 
     def rehearsal(self, fitted: Mapping[str, Fitted], parts: Mapping[str, Plan], fold: int) -> Rehearsal:
         split, asked = self._shop.split, set(self._asked)

@@ -40,9 +40,9 @@ def asked(shop: Workshop, plan: Plan) -> list[Item]:
 def wanted(shop: Workshop, plan: Plan) -> list[tuple[Item, list[str]]]:
     """Each image with the views of it that are taught or asked."""
     if plan.sparse:
-        choices = ("found", "reposted", "edited")
+        choices = (["found", "reposted"], ["reposted", "edited"], ["edited", "found"])
         chosen = sampling.capped(shop.pictures(), _SPARSE[0])
-        views = {item: [choices[sampling.luck(item.path.name + item.group) // 7 % 3]] for item in chosen}
+        views = {item: choices[sampling.luck(item.path.name + item.group) // 7 % 3] for item in chosen}
     else:
         views = {item: list(histories.TAUGHT) for item in shop.pictures()}
     for item in asked(shop, plan):

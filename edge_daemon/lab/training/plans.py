@@ -21,10 +21,10 @@ class Plan:
     parts: Mapping[str, Part]
     width: int = 48  # the same two, for the adapter's own embedding
     share: float = 8
-    hidden: int = 192  # units of each of the adapter's members
+    hidden: int = 128  # units of each of the adapter's members
     linear: float = 1  # the weight, in the zero-shot logit, of a logistic regression on the blocks
     trusted: float = 0  # the weight there of the first block's first value, where that is a tuned network's own logit
-    sparse: bool = False  # its blocks are slow, so it learns from one view of each image
+    sparse: bool = False  # its blocks are slow, so it learns from two views of each image
 
     @property
     def described(self) -> list[tuple[str, Mapping[str, Any]]]:

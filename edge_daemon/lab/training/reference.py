@@ -13,6 +13,7 @@ from .projection import Arrays
 from .seen import Scene, Seen
 
 _OF_A_SOURCE, _OF_A_GROUP, _FEWEST = 10, 60, 10
+_LOSSLESS = 15  # photos of a source
 
 
 def choose(items: Sequence[Item]) -> set[Item]:
@@ -39,12 +40,28 @@ def members(items: Sequence[Item], views: np.ndarray, scenes: Sequence[Scene], e
     return {str(name): own for name, own in rows.items() if name and len(own) >= _FEWEST}
 
 
-def pack(seen: Seen, adapter: Arrays, expert: str) -> Arrays:
+def recompressed(items: Sequence[Item], views: np.ndarray) -> np.ndarray:
+    """(2, pairs): the rows of lossless real photos, and those of their JPEG copies."""
+    rows = {key: row for row, key in enumerate(zip(items, views, strict=True))}
+    photos = [item for item, view in rows if view == "copy 1" and item.label == REAL and not item.art]
+    lossless = samples.capped([item for item in photos if item.path.suffix.lower() == ".png"], _LOSSLESS)
+    return np.array([[rows[item, view] for item in lossless[: 2 * _OF_A_GROUP]] for view in ("found", "copy 1")], int)
+
+
+def pack(whole: Seen, chosen: set[Item], adapter: Arrays, expert: str) -> Arrays:
+    def vectors(seen: Seen, rows: np.ndarray) -> np.ndarray:
+        return adapted(adapter, {name: values[rows] for name, values in seen.blocks.items()}).astype(np.float16)
+
+    seen, pairs = (
+        whole.where(np.array([item in chosen for item in whole.items])),
+        recompressed(whole.items, whole.views),
+    )
     if not (groups := members(seen.items, seen.views, seen.scenes, expert)):
         return {}
     rows = np.concatenate(list(groups.values()))
-    return {
-        "vectors": adapted(adapter, {name: values[rows] for name, values in seen.blocks.items()}).astype(np.float16),
+    gaps = {"recompression": vectors(whole, pairs[0]) - vectors(whole, pairs[1])} if pairs.size else {}
+    return gaps | {
+        "vectors": vectors(seen, rows),
         "members": np.repeat(np.arange(len(groups)), [len(own) for own in groups.values()]),
         "names": np.array(list(groups)),
         "fake": np.array([seen.items[own[0]].label != REAL for own in groups.values()]),
