@@ -38,11 +38,11 @@ def test_the_report_says_what_got_better_and_worse(detector):
     assert all(row["called_fake"] <= 0.1 for row in good["reference"] if not row["fake"])
     moved = [row for row in swapped["reference"] if abs(row["called_fake"] - row["called_fake_before"]) >= 0.1]
     assert all(any(row["group"] in text for text in swapped["better"] + swapped["worse"]) for row in moved)
-    assert any("your fake examples" in text for text in good["better"] + swapped["better"])
+    assert any("examples, each left out in turn" in text for text in good["better"])
 
 
 def test_the_command_refuses_a_whole_label_that_looks_wrong(folder):
-    arguments = ["enroll", "--miss-rate", "50%", "--fake", *REALS, "--generator", "holiday"]
+    arguments = ["enroll", "--fake", *REALS, "--generator", "holiday"]
     assert "'holiday' looks wrong" in run(*arguments, status=2).err
     assert "nothing is enrolled" in run("profile", "list").out
     assert "warning: the label 'holiday' looks wrong" in run(*arguments, "--force").err

@@ -12,13 +12,12 @@ from .network import Network
 
 
 class Look:
-    """A picture and its faces, with the views that several blocks share."""
+    """A picture and its faces, with the tiles that several blocks share."""
 
     def __init__(self, rgb: Pixels, faces: Sequence[Box]) -> None:
         self.rgb, self.faces = rgb, faces
         # Not cached_property, whose one lock in Python 3.11 would make the workers take turns.
         self._tiles: tuple[np.ndarray, np.ndarray] | None = None
-        self._face: np.ndarray | None = None
 
     @property
     def tiles(self) -> tuple[np.ndarray, np.ndarray]:
@@ -26,12 +25,6 @@ class Look:
         if self._tiles is None:
             self._tiles = (tiles := views.tiles(self.rgb, TILES)), views.residuals(tiles)
         return self._tiles
-
-    @property
-    def face(self) -> np.ndarray:
-        if self._face is None:
-            self._face = views.square(views.around(self.rgb, self.faces[0], FACE_MARGIN), FACE_SIDE)
-        return self._face
 
 
 Block: TypeAlias = Callable[[Look], np.ndarray]
@@ -48,17 +41,14 @@ def whole_means(network: Network, side: int, spread: int = 0) -> Block:
     return lambda look: pooling.roots(network(views.whole(look.rgb, side)[None]), spread)
 
 
-def face_means(network: Network, spread: int = 0) -> Block:
-    return lambda look: pooling.roots(network(look.face[None]), spread)
-
-
-def tuned_face(network: Network) -> Block:
-    """A classifier of faces: the logit that it is not real, the classes' own logits, then its maps' means."""
+def tuned_face(network: Network, spread: int = 0) -> Block:
+    """A classifier of faces: the logit that it is not real, the classes' own logits, then its maps' moments."""
 
     def block(look: Look) -> np.ndarray:
-        logits, *maps = network(look.face[None])
+        logits, *maps = network(views.square(views.around(look.rgb, look.faces[0], FACE_MARGIN), FACE_SIDE)[None])
         return np.concatenate(
-            [[np.logaddexp.reduce(logits[0, 1:]) - logits[0, 0]], logits[0], pooling.roots(maps, 0)], dtype=np.float32
+            [[np.logaddexp.reduce(logits[0, 1:]) - logits[0, 0]], logits[0], pooling.roots(maps, spread)],
+            dtype=np.float32,
         )
 
     return block
@@ -91,10 +81,9 @@ def tokens(network: Network) -> Block:
 
 
 KINDS: dict[str, Callable[..., Block]] = {
-    each.__name__: each
-    for each in (centre_means, whole_means, face_means, tuned_face, detail, residual_statistics, priors, tokens)
+    each.__name__: each for each in (centre_means, whole_means, tuned_face, detail, residual_statistics, priors, tokens)
 }
-NEEDS_FACES = {each.__name__ for each in (face_means, tuned_face, priors)}
+NEEDS_FACES = {each.__name__ for each in (tuned_face, priors)}
 
 
 def build(description: Mapping[str, Any], network: Callable[[str], Network]) -> Block:

@@ -27,7 +27,6 @@ _PLAIN_NAMES = {
     "residual": "Sensor noise",
     "face": "Seams and skin",
     "face network": "Look of the face",
-    "appearance": "Look of the face",
     "priors": "Light, texture, eyes",
     "illumination": "Light",
     "texture": "Texture",

@@ -12,12 +12,14 @@ from ..labels import REAL
 from ..protocol import MAX_PROFILE_BYTES, MAX_PROFILE_EXAMPLES, Reply
 from ..replies import Verdict
 from ..store.profiles import Example
+from ..verdicts import logit_of
 from . import learning
 from .panel import Panel
 from .records import Enrolled
 
 _ENOUGH = 5
 _TELLING = 0.7  # held-out accuracy below which a profile has learned little
+_LIKE_PHOTOS = -1.0  # the mean logit of a label
 _NOTICED = 0.1  # a change in the share of a group of images that get the right verdict
 
 
@@ -94,15 +96,21 @@ def report(examples: Sequence[Example], features: Sequence[Enrolled], heads: Map
 def wrong_labels(
     examples: Sequence[Example], features: Sequence[Enrolled], built_in: Panel | None, before: set[Example]
 ) -> list[str]:
-    """The labels whose new examples the built-in profile is sure are of the other class, nearly all of them."""
-    verdicts, doubts = defaultdict(list), []
+    """The labels whose new examples the built-in profile takes for the other class, nearly all of them.
+
+    `real` is too guarded a verdict to count on here. Ten images of one generator all but never lean that far together.
+    """
+    judged, doubts = defaultdict(list), []
     for example, enrolled in zip(examples, features, strict=True):
         if built_in and example not in before:
-            verdicts[example.label].append(built_in.judge(enrolled.record()).verdict)
-    for label, own in verdicts.items():
-        against = own.count(Verdict.FAKE if label == REAL else Verdict.REAL)
+            judged[example.label].append(built_in.judge(enrolled.record()))
+    for label, own in judged.items():
+        if label == REAL:
+            against, looks = sum(each.verdict is Verdict.FAKE for each in own), "generated"
+        else:
+            logits = np.array([logit_of(each.p_fake) for each in own])
+            against, looks = int((logits < 0).sum()) if logits.mean() < _LIKE_PHOTOS else 0, "like real photos"
         if len(own) >= _ENOUGH and against >= 0.7 * len(own):
-            looks = "generated" if label == REAL else "like real photos"
             doubts.append(f"the label {label!r} looks wrong: {against} of its {len(own)} new examples look {looks}")
     return doubts
 

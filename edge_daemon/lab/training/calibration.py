@@ -115,6 +115,25 @@ def line(asked: Asked, expert: str) -> np.ndarray:
     return np.array([1, 0], np.float32) if found is None else found
 
 
+def evenness(asked: Asked) -> float:
+    """What to add to the picture's logit so that even odds are even. Merging takes the stronger of two cases, which
+    alone would tilt every picture with a face towards fake."""
+    rows, shifts = ~asked.altered, np.linspace(-1, 0, 21)
+    if FACE not in asked.vectors or len(set(fake := asked.fake[rows])) < 2:
+        return 0
+    signed, heads = _even(asked.weights[rows], fake) * np.where(fake, -1, 1), zero_shot(asked)
+    gaps = [signed @ ((_merged(asked, heads, shift)[rows] > 0) != fake) for shift in shifts]
+    return float(shifts[np.argmin(np.abs(gaps))])
+
+
+def _merged(asked: Asked, constants: Heads, shift: float = 0) -> np.ndarray:
+    scores = asked.vectors[PICTURE][:, bayes.LOGIT] + shift
+    if FACE not in asked.vectors:
+        return scores
+    face, vote = asked.vectors[FACE][:, bayes.LOGIT], constants[PICTURE].get("vote", np.array([1, 0]))
+    return np.fmax(np.where(asked.portrait, vote[0] * scores + vote[1] * face, scores), face - verdicts.FACE_PRIOR)
+
+
 def _table(scores: np.ndarray, weights: np.ndarray, kinds: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The rates, and for each kind the scores at its row of `levels`."""
     rows = [kinds == kind if (kinds == kind).sum() >= _ENOUGH else slice(None) for kind in Kind]
@@ -227,12 +246,7 @@ def enrolled(rehearsals: Sequence[Rehearsal], seed: int) -> dict[str, Arrays]:
 
 def figures(asked: Asked, constants: Heads) -> dict[str, float]:
     """AUC in percent with nothing enrolled: of each view of whole pictures, and of swapped faces."""
-    scores = asked.vectors[PICTURE][:, bayes.LOGIT]
-    if FACE in asked.vectors:
-        face, vote = asked.vectors[FACE][:, bayes.LOGIT], constants[PICTURE].get("vote", np.array([1, 0]))
-        scores = np.fmax(
-            np.where(asked.portrait, vote[0] * scores + vote[1] * face, scores), face - verdicts.FACE_PRIOR
-        )
+    scores = _merged(asked, constants)
     sets = {view: (asked.views == view) & ~asked.altered for view in ASKED}
     sets |= {"unseen": asked.foreign & ~asked.altered, "swaps": asked.portrait & (asked.altered | ~asked.fake)}
     return {

@@ -139,6 +139,10 @@ def calibrate(
     for rehearsal in rehearsals:
         for name, vectors in rehearsal.cases.vectors.items():
             vectors[:, bayes.LOGIT] = lines[name][0] * vectors[:, bayes.LOGIT] + lines[name][1]
+    shift = calibration.evenness(Asked(rehearsals))
+    lines[PICTURE][1] += shift
+    for rehearsal in rehearsals:
+        rehearsal.cases.vectors[PICTURE][:, bayes.LOGIT] += shift
     asked = Asked(rehearsals)
     zero_shot, enrolled = calibration.zero_shot(asked), calibration.enrolled(rehearsals, seed)
     constants = {}

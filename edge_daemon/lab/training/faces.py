@@ -25,6 +25,7 @@ _SMALLEST, _LARGEST = 56, 176  # pixels of a face's height: a smaller one is lef
 _SHARP = 110  # and from this height it fills the network's view
 _CONTEXT = 0.3  # of the face, kept on each side
 _BATCH = 48
+_AMPLE = 1500  # faces, past which a source is drawn no more often
 # What a batch holds: reals, swaps and generated faces as found, and swaps made here.
 _SHARES = {"real": 0.49, "swapped": 0.21, "generated": 0.17, "blended": 0.13}
 
@@ -75,7 +76,7 @@ def worn(rgb: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> np.nd
         rgb = degrade.relight(rgb, rng)
     if rng.random() < 0.07:
         rgb = degrade.grey(rgb)
-    if rng.random() < 0.16:
+    if rng.random() < 0.25:
         rgb = degrade.video_frame(rgb, int(rng.integers(20, 36)))
     else:
         rgb = degrade.wear(rgb[rng.integers(4) :, rng.integers(4) :], rng, retouched=0.08, compressed=0.6)
@@ -95,7 +96,7 @@ class Lessons:
             Counter(sources),
             Counter(source for source, _ in {(f.item.source, f.item.group) for f in faces}),
         )
-        odds = np.array([(groups[source] * sizes[source]) ** 0.3 / sizes[source] for source in sources])
+        odds = np.array([min(groups[source] * sizes[source], _AMPLE**2) ** 0.3 / sizes[source] for source in sources])
         sharp = np.array([face.sharp for face in faces])
         pools = {
             "real": odds * (kinds == REAL_FACE),
@@ -153,9 +154,9 @@ class Lessons:
 
 
 def outputs(graph: graphs.Graph) -> list[str]:
-    """The three kinds' logits, and the maps of the last two layers."""
+    """The three kinds' logits, and every map."""
     maps = architectures.resnet(graph, graphs.on_bytes(graph))
-    return [graph.linear(graph.mean(maps[-1]), "fc"), *graph.channels_last(maps[5:])]
+    return [graph.linear(graph.mean(maps[-1]), "fc"), *graph.channels_last(maps)]
 
 
 def train(faces: Sequence[Crop], stock: Path, steps: int, checkpoint: Path, run: Run) -> networks.Weights:

@@ -50,8 +50,7 @@ PICTURE = {
 }
 FACE = Plan(
     {
-        "face": Part({"kind": "tuned_face", "network": "face.onnx"}, 64, 8),
-        "appearance": Part({"kind": "face_means", "network": "trunk.onnx", "spread": 5}, 96, 10),
+        "face": Part({"kind": "tuned_face", "network": "face.onnx", "spread": 9}, 128, 16),
         "priors": Part({"kind": "priors"}, 16, 1),
     },
     hidden=64,

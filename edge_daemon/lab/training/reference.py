@@ -43,7 +43,8 @@ def members(items: Sequence[Item], views: np.ndarray, scenes: Sequence[Scene], e
 def recompressed(items: Sequence[Item], views: np.ndarray) -> np.ndarray:
     """(2, pairs): the rows of lossless real photos, and those of their JPEG copies."""
     rows = {key: row for row, key in enumerate(zip(items, views, strict=True))}
-    photos = [item for item, view in rows if view == "copy 1" and item.label == REAL and not item.art]
+    paired = [item for item, view in rows if view == "copy 1" and (item, "found") in rows]
+    photos = [item for item in paired if item.label == REAL and not item.art]
     lossless = samples.capped([item for item in photos if item.path.suffix.lower() == ".png"], _LOSSLESS)
     return np.array([[rows[item, view] for item in lossless[: 2 * _OF_A_GROUP]] for view in ("found", "copy 1")], int)
 
