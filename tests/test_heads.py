@@ -78,4 +78,6 @@ def test_fsd_is_a_softmax_over_negative_squared_distances_to_class_means():
 
 def test_the_bayesian_head_with_no_prior_is_logistic_regression():
     expected = LogisticRegression(fit_intercept=False, tol=1e-8).fit(X, TRAIN.fake).coef_[0]
-    np.testing.assert_allclose(bayes.solve(X.astype(float), np.zeros(30), TRAIN.fake, np.ones(30)), expected, atol=2e-3)
+    np.testing.assert_allclose(
+        bayes.solve(X.astype(float), np.zeros(30), TRAIN.fake, np.ones(30), np.zeros(X.shape[1])), expected, atol=2e-3
+    )

@@ -38,7 +38,10 @@ def test_the_report_says_what_got_better_and_worse(detector):
     assert all(row["called_fake"] <= 0.1 for row in good["reference"] if not row["fake"])
     moved = [row for row in swapped["reference"] if abs(row["called_fake"] - row["called_fake_before"]) >= 0.1]
     assert all(any(row["group"] in text for text in swapped["better"] + swapped["worse"]) for row in moved)
-    assert any("examples, each left out in turn" in text for text in good["better"])
+    novel = detector.enroll(
+        {"unseen": REALS}, "trial", dry_run=True
+    )  # fakes that the built-in profile takes for photos
+    assert any("your fake examples" in text for text in novel["better"])
 
 
 def test_the_command_refuses_a_whole_label_that_looks_wrong(folder):

@@ -115,9 +115,12 @@ class Dispatcher:
             loop.call_soon_threadsafe(call.tell, {"progress": [done, total]})
 
         def work() -> Reply:  # with the service of that moment: a reload may be ahead in this queue
-            if isinstance(request, protocol.Reload):
-                return self._reload()
-            return self.service.control(request, frames, progress if request.progress else None)
+            try:
+                if isinstance(request, protocol.Reload):
+                    return self._reload()
+                return self.service.control(request, frames, progress if request.progress else None)
+            finally:
+                host.return_memory()
 
         return await asyncio.wrap_future(self._controller.put(Job(work)))
 

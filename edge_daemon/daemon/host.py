@@ -1,5 +1,6 @@
-"""The board's vital signs."""
+"""The board's vital signs, and its memory."""
 
+import ctypes
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,12 @@ def temperature() -> float | None:
         with suppress(OSError, ValueError):
             readings.append(int(zone.read_text()) / 1000)
     return max(readings, default=None)
+
+
+def return_memory() -> None:
+    """Loading and enrolling free much that glibc would keep."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def resident_bytes(pid: int | None = None) -> int:

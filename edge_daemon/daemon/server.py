@@ -18,7 +18,7 @@ from ..service.core import Service
 from ..store.keys import Keys
 from ..store.lock import Lock
 from ..store.state import State
-from . import listeners
+from . import host, listeners
 from .dispatch import Dispatcher
 from .metrics import Metrics, serve_prometheus
 from .workers import Workers
@@ -128,5 +128,6 @@ def serve(read_settings: Callable[[], Settings], settings: Settings, lock: Lock)
     with closing(State(settings, lock)) as state:
         server = Server(read_settings, settings, state)
         gc.freeze()  # or each full collection would walk all of Numba's objects, and stall a query
+        host.return_memory()
         asyncio.run(server.run(lambda: bool(hung_up)))
     log.info("stopped")

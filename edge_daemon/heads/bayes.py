@@ -126,12 +126,12 @@ def completed(arrays: Arrays) -> Arrays:
     return {**arrays, **added}
 
 
-def solve(x: np.ndarray, prior: np.ndarray, fake: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def solve(x: np.ndarray, prior: np.ndarray, fake: np.ndarray, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
     """The most probable w, for a unit normal prior and logits prior + x·w, by Newton's method with backtracking.
 
     `fake` is each row's truth, or its probability.
     """
-    w = np.zeros(x.shape[1])
+    w = start.copy()
 
     def loss(w: np.ndarray) -> float:
         logits = prior + x @ w
@@ -177,21 +177,22 @@ def fit(support: Support, built_in: Arrays, validate: bool = True, reference: Re
     basis = np.linalg.qr(span.T)[0] if len(span) < x.shape[1] else np.eye(x.shape[1])
     x = x @ basis
 
-    def fitted(trust: np.ndarray) -> np.ndarray:
+    def fitted(trust: np.ndarray, start: np.ndarray) -> np.ndarray:
         """The larger class is weighted down to the smaller one's size, or to ten examples, to keep the odds even."""
         trust = trust if support.taught is None else trust * support.taught
         sizes = np.where(fake, trust[fake].sum(), trust[~fake].sum())
         balance = np.minimum(1, max(10, sizes.min()) / np.maximum(sizes, 1))
         weights = np.outer(trust * balance, [1, *[_COPY_WEIGHT] * (views - 1)]).ravel()
-        return solve(x, prior, truth, np.concatenate([weights, anchors]))
+        return solve(x, prior, truth, np.concatenate([weights, anchors]), start)
 
+    whole = fitted(np.ones(count), np.zeros(x.shape[1]))  # from which the other fits are a step or two
     floor, slope = float(built_in["enrolled_floor"]), float(built_in["enrolled_slope"])
     held_out, folds = np.full(count, np.nan), np.argsort(np.argsort(support.labels, kind="stable")) % _MAX_FOLDS
     for fold in np.unique(folds) if validate else ():
         rows = np.flatnonzero(out := folds == fold) * views  # an example and its copies leave together
-        held_out[out] = slope * np.maximum(prior[rows] + x[rows] @ fitted(1.0 * ~out), prior[rows] - floor)
+        held_out[out] = slope * np.maximum(prior[rows] + x[rows] @ fitted(1.0 * ~out, whole), prior[rows] - floor)
     suspects = _suspects(np.where(fake, held_out, -held_out), support)
-    w = basis @ fitted(np.where(suspects, _SUSPECT_WEIGHT, 1))
+    w = basis @ fitted(np.where(suspects, _SUSPECT_WEIGHT, 1), whole)
 
     arrays = dict(built_in) | {
         "weights": np.asarray([1, 0, *w[:-1]], np.float32),
