@@ -11,12 +11,12 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from edge_daemon import Detector, labels
+from edge_daemon import Detector, config, labels
 from edge_daemon.cli.output import table
 from edge_daemon.engines.composed import shipped_finder
 from edge_daemon.imaging import decode, degrade
 
-A_SOURCE, (FIND, _) = 10, shipped_finder()
+A_SOURCE, (FIND, _) = 10, shipped_finder(config.load())
 
 
 def jpeg(image, quality=92):

@@ -1,11 +1,13 @@
 """Raw frames in a camera's own formats, and what large pictures and spare cores must not change."""
 
+import io
 import json
 import tracemalloc
 
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from support import FAKE_QUERIES, REAL_QUERIES, ask, code, connect, fresh, photo, saved
 
 from edge_daemon import Detector, Frame
@@ -49,8 +51,8 @@ def test_a_raw_frame_scores_as_its_picture_does(daemon, order, padding):
     data, stride, shown = encoded(SCENE, order, padding)
     found = daemon.client.classify(Frame(data, 640, 480, order, stride if padding else None))
     expected = daemon.client.classify(saved(shown))
-    rounding = order in ORDERS[5:]
-    assert found["p_fake"] == pytest.approx(expected["p_fake"], abs=0.05 * rounding)
+    rounding = order in ORDERS[5:]  # YUV is converted after shrinking, and any last bit moves an 8-bit network's score
+    assert found["p_fake"] == pytest.approx(expected["p_fake"], abs=0.15 * rounding)
     assert found["faces"][0]["box"] == pytest.approx(expected["faces"][0]["box"], abs=3 * rounding)
 
 
@@ -61,7 +63,7 @@ def test_every_view_of_a_frame_is_that_of_its_picture(order):
     assert views.content_at(frame)[1] == views.content_at(shown)[1] == (0, 20)
     for part in np.s_[:, :], np.s_[33:290, 101:404], np.s_[51:90, 7:70]:
         for view in (pixels.contiguous, lambda x: views.square(x, 128), lambda x: views.tiles(x, 4)):
-            assert np.abs(view(frame[part]).astype(int) - view(shown[part])).mean() < 0.6
+            assert np.abs(view(frame[part]).astype(int) - view(shown[part])).mean() < 0.4
         assert [*evidence.measure(frame[part])] == pytest.approx([*evidence.measure(shown[part])], rel=0.02, abs=0.02)
 
 
@@ -129,9 +131,12 @@ def test_a_huge_picture_is_judged_at_half_size_whatever_holds_it(detector):
     large = photo().resize((2601, 2403))
     jpeg = saved(large, "JPEG", quality=95, subsampling=0)
     half = detector.classify(saved(large.crop((0, 0, 2600, 2402)).reduce(2), "BMP"))
-    for image in (jpeg, saved(large, "BMP"), Frame(np.asarray(large), 2601, 2403)):
+    drafted = Image.open(io.BytesIO(jpeg))
+    drafted.draft("RGB", (1300, 1201))
+    of_jpeg = detector.classify(saved(drafted.crop((0, 0, 1300, 1201)), "BMP"))
+    for image, expected in ((saved(large, "BMP"), half), (Frame(np.asarray(large), 2601, 2403), half), (jpeg, of_jpeg)):
         reply = detector.classify(image)
-        assert reply["p_fake"] == pytest.approx(half["p_fake"], abs=0.1)
+        assert reply["p_fake"] == pytest.approx(expected["p_fake"], abs=0.01)
         assert reply["faces"][0]["box"] == pytest.approx([2 * n for n in half["faces"][0]["box"]], abs=12)
     box = reply["faces"][0]["box"]
     assert detector.classify(jpeg, boxes=[box])["faces"][0]["box"] == box

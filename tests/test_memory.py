@@ -121,14 +121,14 @@ def test_the_command_does_not_read_what_the_daemon_would_refuse(folder, start):
 
 @pytest.mark.parametrize("format", ["JPEG", "WEBP", "PNG"])
 def test_a_passing_shortage_is_not_remembered_as_the_files_fault(start, format):
-    daemon = start(workers=1)
+    daemon, whole = start(workers=1), {"op": "classify", "faces": True}  # at its full size
     file, process = saved(Image.new("RGB", (5000, 5000), "teal"), format), psutil.Process(daemon.process.pid)
     daemon.client.classify(saved(Image.new("RGB", (64, 64)), format))
     process.rlimit(resource.RLIMIT_AS, (process.memory_info().vms + 8 * MB, resource.RLIM_INFINITY))
     with connect(daemon.endpoint, zmq.REQ) as query:
-        assert code(ask(query, {"op": "classify"}, file)) == Busy.code
+        assert code(ask(query, whole, file)) == Busy.code
         process.rlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
-        assert ask(query, {"op": "classify"}, file)["ok"]
+        assert ask(query, whole, file)["ok"]
 
 
 def test_the_bounds_follow_the_boards_memory(monkeypatch):

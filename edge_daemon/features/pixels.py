@@ -23,9 +23,9 @@ def parts(image: Pixels) -> tuple[Any, ...]:
 
 
 @numba.njit(inline="always")
-def _converted(luma: int, u: int, v: int, matrix: Any) -> tuple[int, int, int]:
+def _converted(luma: float, u: float, v: float, matrix: Any) -> tuple[int, int, int]:
     black, gain, v_red, u_green, v_green, u_blue = matrix
-    level, cool, warm = gain * max(np.int64(luma) - black, 0) + 0.5, u - 128.0, v - 128.0
+    level, cool, warm = gain * max(np.float64(luma) - black, 0.0) + 0.5, u - 128.0, v - 128.0
     red, green, blue = level + v_red * warm, level + u_green * cool + v_green * warm, level + u_blue * cool
     return min(max(int(red), 0), 255), min(max(int(green), 0), 255), min(max(int(blue), 0), 255)
 
@@ -51,11 +51,14 @@ def _copy(rgb: np.ndarray, chroma: np.ndarray, place: Any, matrix: Any) -> np.nd
 
 @kernel(_STRIDED, _STRIDED, _STRIDED, IMAGE[3])
 def from_planes(luma: np.ndarray, u: np.ndarray, v: np.ndarray, matrix: Any) -> np.ndarray:
-    """RGB from the first channels of three pictures of one size."""
+    """RGB from three planes of one size, whose first two channels are whole levels and 256ths."""
     out = np.empty(luma.shape, np.uint8)
     for y in range(luma.shape[0]):
         for x in range(luma.shape[1]):
-            out[y, x, 0], out[y, x, 1], out[y, x, 2] = _converted(luma[y, x, 0], u[y, x, 0], v[y, x, 0], matrix)
+            cool, warm = u[y, x, 0] + u[y, x, 1] / 256, v[y, x, 0] + v[y, x, 1] / 256
+            out[y, x, 0], out[y, x, 1], out[y, x, 2] = _converted(
+                luma[y, x, 0] + luma[y, x, 1] / 256, cool, warm, matrix
+            )
     return out
 
 

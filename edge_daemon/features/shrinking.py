@@ -44,17 +44,21 @@ _taps = lru_cache(32)(_weighed)
 _PLACES, _WEIGHTS = array("int64", 2), array("uint16", 2)
 
 
-@kernel(array("uint8", 1), "int64", "int64", _PLACES, _WEIGHTS, _PLACES, _WEIGHTS)
+@kernel(array("uint8", 1), "int64", "int64", "boolean", _PLACES, _WEIGHTS, _PLACES, _WEIGHTS)
 def _sums(
     memory: np.ndarray,
     span: int,
     between: int,
+    fine: bool,
     rows: np.ndarray,
     row_weights: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
 ) -> np.ndarray:
-    """Rows are summed as the runs of bytes that they are, whatever lies between their pixels. Then the columns are."""
+    """Rows are summed as the runs of bytes that they are, whatever lies between their pixels. Then the columns are.
+
+    A `fine` plane is not rounded: its second channel holds the 256ths.
+    """
     sums, out = np.empty(span, np.uint16), np.empty((len(rows), len(columns), 3), np.uint8)
     second, third, places = sums[between:], sums[2 * between :], columns.astype(np.uint32)
     for y in range(len(rows)):
@@ -76,6 +80,8 @@ def _sums(
                 for i in range(columns.shape[1]):
                     a += np.int64(weights[x, i]) * sums[places[x, i]]
                 b = c = a
+                if fine:
+                    a, b = a - _ONE * _ONE // 2, (a - _ONE * _ONE // 2) << 8
             out[y, x, 0], out[y, x, 1], out[y, x, 2] = a >> 16, b >> 16, c >> 16
     return out
 
@@ -84,10 +90,10 @@ def _plane(image: np.ndarray, number: int) -> np.ndarray:
     return np.broadcast_to(image[..., number, None], (*image.shape[:2], 3))
 
 
-def _averaged(image: np.ndarray, rows: Taps, columns: Taps) -> np.ndarray:
+def _averaged(image: np.ndarray, rows: Taps, columns: Taps, fine: bool = False) -> np.ndarray:
     down, across, between = image.strides
     if abs(down) < abs(across):
-        return _averaged(image.transpose(1, 0, 2), columns, rows).transpose(1, 0, 2)
+        return _averaged(image.transpose(1, 0, 2), columns, rows, fine).transpose(1, 0, 2)
     if abs(between) > abs(across) and image.shape[1] > 1:  # a plane for each colour
         return np.dstack([_averaged(_plane(image, n), rows, columns)[..., 0] for n in range(3)])
     if between < 0:
@@ -98,7 +104,7 @@ def _averaged(image: np.ndarray, rows: Taps, columns: Taps) -> np.ndarray:
     memory = as_strided(lowest, (abs(down) * (height - 1) + span,), (1,), writeable=False)
     starts = (rows[0] - (height - 1) * (down < 0)) * down
     places = (columns[0] - (width - 1) * (across < 0)) * across
-    return _sums(memory, span, between, starts, rows[1], places, columns[1])
+    return _sums(memory, span, between, fine, starts, rows[1], places, columns[1])
 
 
 def shrink(image: Pixels, width: int, height: int, samples: int) -> np.ndarray:
@@ -107,5 +113,5 @@ def shrink(image: Pixels, width: int, height: int, samples: int) -> np.ndarray:
     if not isinstance(image, Yuv):
         return pixels.contiguous(_averaged(image, rows, columns))
     shared = ((rows[0] + image.top) >> image.down, rows[1]), ((columns[0] + image.left) >> 1, columns[1])
-    u, v = (_averaged(_plane(image.chroma, n), *shared) for n in (0, 1))
-    return pixels.from_planes(_averaged(image.luma, rows, columns), u, v, image.matrix)
+    u, v = (_averaged(_plane(image.chroma, n), *shared, True) for n in (0, 1))
+    return pixels.from_planes(_averaged(image.luma, rows, columns, True), u, v, image.matrix)

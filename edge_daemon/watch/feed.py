@@ -110,10 +110,11 @@ class Feed:
             stack.callback((stream := self._open(camera)).release)
             if not stream.isOpened():
                 return "it is in use, or gives no picture" if camera else "it does not answer, or refuses the password"
-            video.check_size(stream)
             # Such frames are skipped without being decoded, and reach the daemon as the camera wrote them.
             jpegs = not camera and stream.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"MJPG")
             jpegs = jpegs and stream.set(cv2.CAP_PROP_FORMAT, -1)
+            if not jpegs:
+                video.check_size(stream)
             due, earliest = -math.inf, math.inf
             with suppress(cv2.error):
                 while stream.grab():

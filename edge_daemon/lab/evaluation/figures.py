@@ -40,7 +40,7 @@ def summary(episodes: Sequence[Episode], view: str, images: Sequence[Extracted])
     false_alarms, hits, _ = roc_curve(truth, p_fake, sample_weight=weights)
     grid = np.linspace(0, 1, 101) ** 2
     return {
-        "accuracy": float(weights @ right),
+        "accuracy": float(np.average(right, weights=weights)),
         "interval": _interval(pairs, right, weights, images),
         "auc": float(np.mean([roc_auc_score(y, p) for y, p, _ in each])),
         "ap": float(np.mean([average_precision_score(y, p, sample_weight=w) for y, p, w in each])),
