@@ -21,6 +21,7 @@ from edge_daemon.imaging import degrade, video
 from edge_daemon.lab.timing.bench import milliseconds
 from edge_daemon.lab.timing.camera import Camera
 from edge_daemon.lab.timing.process import Daemon, Watcher
+from edge_daemon.service import clips as judging
 
 REAL, SWAPPED = ("ffpp_real", "celebdf_real", "video_webcam_asl"), ("ffpp_deepfakes", "celebdf_fake")
 AT_ONCE, LONGEST = 6, 20  # clips, and seconds of each
@@ -61,6 +62,18 @@ def steadiness(results):
 
 
 def quickness(results):
+    """Apart, for the clips that `classify` calls fake and for the others."""
+    for title, fake in (("fake", True), ("not fake", False)):
+        own = [result for result, clip in zip(results, chosen, strict=True) if _is_fake(clip) == fake]
+        print(f"{title} to classify:", end=" ")
+        _times(own)
+
+
+def _is_fake(clip):
+    return judging.classify(daemon.client, clip.path)["verdict"] == "fake"
+
+
+def _times(results):
     firsts = (next((event["time"] for event in events if event["verdict"] == "fake"), None) for events, _ in results)
     caught = sorted(round(first, 1) for first in firsts if first is not None)
     cleared = sum(any(event["verdict"] == "real" for event in events) for events, _ in results)
@@ -93,6 +106,7 @@ def overload(daemon, seconds=60):
 with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), workers=1) as daemon:
     clips = labels.clips(Path(sys.argv[1]), "test")
     for sources, report in ((REAL, steadiness), (SWAPPED, quickness)):
+        chosen = [clip for clip in clips if clip.source in sources]
         with ThreadPoolExecutor(AT_ONCE) as pool:
-            report(list(pool.map(lambda clip: played(clip.path, daemon), [c for c in clips if c.source in sources])))
+            report(list(pool.map(lambda clip: played(clip.path, daemon), chosen)))
     overload(daemon)
