@@ -11,7 +11,7 @@ jq -nc --arg name "$name" --arg topic "$topic" '{
 }' | mosquitto_pub "${broker[@]}" -t "homeassistant/sensor/edge-daemon-$name/config" -l
 
 # A lost stream, or the end of this script, must not leave the last verdict standing.
-unknown='{"verdict": "unknown"}'
+unknown=$(jq -nc '{verdict: "unknown"}')
 trap 'mosquitto_pub "${broker[@]}" -t "$topic" -m "$unknown"' EXIT
 edge-daemon watch --json --name "$name" "${@:4}" |
     jq -c --unbuffered "select(.event == \"picture\" or .event == \"lost\") | $unknown + ." |
