@@ -74,6 +74,7 @@ def resize(rgb: Pixels, width: int, height: int, samples: int = 4) -> np.ndarray
         return contiguous(rgb) if size == rgb.shape[:2] else shrink(rgb, width, height, samples)
     far = rgb.shape[0] > 2 * height or rgb.shape[1] > 2 * width
     small = shrink(rgb, size[1], size[0], samples) if far else contiguous(rgb)
+    cv2.ipp.setUseIPP(False)  # for this thread: Intel's code rounds otherwise than that which an Arm board runs
     return cv2.resize(small, (width, height), interpolation=cv2.INTER_CUBIC)
 
 
