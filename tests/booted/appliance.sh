@@ -99,7 +99,7 @@ eventually says /srv/inbox/real-2.png 0 journalctl -u edge-daemon-watch@inbox
 step "an upgrade keeps the extras, the services and the profile"
 
 old=$(readlink /opt/edge-daemon)
-mkdir /srv/broken && cp -r /mnt/deploy /mnt/docs /srv/broken/
+mkdir /srv/broken && cp -r /mnt/deploy /mnt/docs /mnt/examples /srv/broken/
 sed -i 's/edge-daemon serve$/edge-daemon serve --engine absent/' /srv/broken/deploy/systemd/edge-daemon.service
 says "The old one is back and answers" 2 /srv/broken/deploy/install.sh --wheels /mnt/build/wheels
 [ "$(readlink /opt/edge-daemon)" = "$old" ]
