@@ -10,10 +10,8 @@ from .layout import Box
 from .network import Network
 
 SIDE = 160  # to which the short side is shrunk, so that a face of a tenth of it has 16 pixels
-_FRAME, _FRAME_SIDE = (
-    480,
-    176,
-)  # from that height a landscape picture is searched at this one: its small faces can be judged
+_FRAME = 480  # height from which a landscape picture's smallest faces can be judged
+_FRAME_SIDE = 176  # and at which such a picture is searched
 STRIDE, CELL = 16, 8  # the network's, and that of its predictions: two by two for each position
 UNIT = 40  # pixels of a box whose logarithm is zero
 _LONGEST = 6  # times the short side; a longer panorama is searched at a smaller scale

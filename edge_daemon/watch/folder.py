@@ -112,13 +112,16 @@ def _scan(folder: str) -> Iterator[tuple[Version, str, int]]:
                     yield from _scan(entry.path)
                 elif entry.is_file():
                     status = entry.stat()
-                    yield (status.st_ino, status.st_size, status.st_mtime_ns), entry.path, status.st_ctime_ns
+                    yield _version_in(status), entry.path, status.st_ctime_ns
+
+
+def _version_in(status: os.stat_result) -> Version:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _version(path: Path) -> Version | None:
     with suppress(OSError):
-        status = path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        return _version_in(path.stat())
     return None
 
 
