@@ -2,13 +2,15 @@
 
 import io
 import json
+import os
+import sys
 import tracemalloc
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from support import FAKE_QUERIES, REAL_QUERIES, ask, code, connect, fresh, photo, saved
+from support import FAKE_QUERIES, REAL_QUERIES, ask, code, connect, fresh, photo, run, saved
 
 from edge_daemon import Detector, Frame
 from edge_daemon.engines import precision
@@ -151,6 +153,22 @@ def test_spare_cores_change_no_answer():
     assert len(replies[-1]["faces"]) == 6
 
 
+def test_a_library_with_one_worker_leaves_the_other_cores_alone():
+    program = """
+import numpy, time
+from edge_daemon import Detector, Frame
+frame = Frame(numpy.random.default_rng(0).integers(0, 255, (300, 300, 3), numpy.uint8), 300, 300, "rgb")
+with Detector(in_memory=True, workers=1) as detector:
+    time.sleep(0.5)  # for the threads that BLAS starts at its import to fall asleep
+    whole, own = time.process_time(), time.thread_time()
+    for _ in range(40):
+        detector.classify(frame, cache=False)
+    print((time.thread_time() - own) / (time.process_time() - whole))
+"""
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    assert float(run("-c", program, command=[sys.executable], env=env).out) > 0.9
+
+
 @pytest.mark.parametrize("engine", ["edge", "fsd"])
 def test_float_scores_as_8_bits_do(engine):
     images, scores = [*REAL_QUERIES, *FAKE_QUERIES, saved(SCENE)], {}
@@ -163,7 +181,9 @@ def test_float_scores_as_8_bits_do(engine):
 
 def test_the_race_between_float_and_8_bits_is_run_once(folder):
     model, x = Bundle(None, "finder").read("finder.onnx"), SCENE[None, :160, 200:360].copy()
-    (file := folder / "precision.json").write_text("[damaged")
+    precision.quicker(model, "the finder", folder := folder / "cache" / "models")
+    assert (file := folder / "precision.json").exists()
+    file.write_text("[damaged")
     precision.quicker(model, "the finder", folder)
     (key,) = json.loads(file.read_text())
     logits = {}

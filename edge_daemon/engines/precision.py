@@ -12,7 +12,7 @@ import onnxruntime
 
 from ..config import Settings
 from ..features.network import Network
-from ..files import replacing
+from ..files import create, replacing
 
 _DOT_PRODUCTS = {"asimddp", "avx_vnni", "avx512_vnni"}
 _CLEAR = 0.9  # of the 8-bit time, which float must beat
@@ -25,11 +25,11 @@ def network(settings: Settings, model: bytes, name: str = "the network") -> Netw
     if settings.precision == "float":
         return _in_float(model, name)
     words = set(Path("/proc/cpuinfo").read_text().split())
-    return Network(model, name) if words & _DOT_PRODUCTS else quicker(model, name, settings.state_dir)
+    return Network(model, name) if words & _DOT_PRODUCTS else quicker(model, name, settings.downloads)
 
 
 def quicker(model: bytes, name: str, folder: Path) -> Network:
-    """The two race once. The result is kept in `folder`, if that exists, so that scores stay the same."""
+    """The two race once. The result is kept in `folder`, so that scores stay the same."""
     file, winners = folder / "precision.json", dict[str, str]()
     with suppress(OSError, ValueError, TypeError):
         winners = dict(json.loads(file.read_bytes()))
@@ -39,8 +39,11 @@ def quicker(model: bytes, name: str, folder: Path) -> Network:
     rivals = {"int8": Network(model, name), "float": _in_float(model, name)}
     eight, plain = np.min([[_seconds(each) for each in rivals.values()] for _ in range(_ROUNDS)], 0)
     winners[key] = "float" if plain < _CLEAR * eight else "int8"
-    with suppress(OSError), replacing(file, state=True) as out:
-        out.write(json.dumps(winners).encode())
+    with suppress(OSError):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        create(folder, folder=True)
+        with replacing(file, state=True) as out:
+            out.write(json.dumps(winners).encode())
     return rivals[winners[key]]
 
 

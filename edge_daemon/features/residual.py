@@ -29,6 +29,7 @@ def _bands() -> np.ndarray:
 _FOLDING, _BANDS = _folding(), _bands()
 _KINDS = int(_FOLDING.max()) + 1
 _COSINES = (np.cos(np.pi * np.outer(np.arange(_BLOCK), np.arange(_BLOCK) + 0.5) / _BLOCK) / 4).astype(np.float32)
+_ACROSS = np.ascontiguousarray(_COSINES.T)
 _PERIODIC = np.exp(-2j * np.pi * np.outer(np.arange(5), np.arange(8)) / 8).astype(np.complex64)
 
 
@@ -96,25 +97,14 @@ def _structure(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel(array("int16", 4), brief=True)
 def _blocks(planes: np.ndarray) -> np.ndarray:
-    """(row, block, column), so that one product transforms every block's columns, and another its rows."""
     halves = planes.reshape(-1, _BLOCK, 2, _BLOCK)
-    out = np.empty((_BLOCK, len(halves), 2, _BLOCK), np.float32)
+    out = np.empty((len(halves), 2, _BLOCK, _BLOCK), np.float32)
     for n in range(len(halves)):
         for y in range(_BLOCK):
             for side in range(2):
                 for x in range(_BLOCK):
-                    out[y, n, side, x] = halves[n, y, side, x]
-    return out.reshape(_BLOCK, -1)
-
-
-@kernel(array("float32", 3), brief=True)
-def _powers(spectra: np.ndarray) -> np.ndarray:
-    out = np.empty((spectra.shape[1], _BLOCK, _BLOCK), np.float32)
-    for n in range(len(out)):
-        for y in range(_BLOCK):
-            for x in range(_BLOCK):
-                out[n, y, x] = spectra[y, n, x] * spectra[y, n, x]
-    return out.reshape(len(out), -1)
+                    out[n, side, y, x] = halves[n, y, side, x]
+    return out
 
 
 @kernel(array("float32", 3), array("float32", 3), array("int64", 1), array("float32", 3), array("float32", 5))
@@ -150,6 +140,7 @@ def _gathered(shares: np.ndarray, bands: np.ndarray, order: np.ndarray, lags: np
 def statistics(tiles: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """Co-occurrences, spectra, autocorrelation and 8-periodic peaks. None depends on where a JPEG's grid lies."""
     planes = _planes(tiles)
-    spectra = ((_COSINES @ _blocks(planes)).reshape(-1, _BLOCK) @ _COSINES.T).reshape(_BLOCK, -1, _BLOCK)
-    bands = np.log(_powers(spectra) @ _BANDS + 0.02).reshape(3, -1, 16)
+    # Many small products: for a large one BLAS would start threads, which then spin on the caller's other cores.
+    spectra = _COSINES @ _blocks(planes) @ _ACROSS
+    bands = np.log(np.square(spectra).reshape(-1, 4, _BLOCK**2) @ _BANDS + 0.02).reshape(3, -1, 16)
     return _gathered(triples(planes), bands, bands[0].sum(1).argsort(kind="stable"), *_structure(residuals))
