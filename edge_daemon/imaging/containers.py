@@ -49,7 +49,9 @@ def _is_bare_jpeg(start: bytes) -> bool:
 
 def _repeats(opening: bytes, data: bytes) -> bool:
     """Whether two more frames follow the first, each starting as it does. A photo's thumbnails lie inside it."""
-    return data.count(opening) > 2 and len(re.findall(rb"\xff\xd9[^\xff]{0,200}" + re.escape(opening), data)) >= 2
+    if data.rfind(opening[1:], 2) < 0:  # the quickest way through a photo
+        return False
+    return len(re.findall(rb"\xff\xd9[^\xff]{0,200}" + re.escape(opening), data)) >= 2
 
 
 def cut_short(file: BinaryIO) -> bool:

@@ -1,10 +1,12 @@
 """Where the web process may listen, and how long a connection may keep it waiting."""
 
 import asyncio
+import ctypes
 import os
 import socket
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from .backend import Backend
 _MAX_CONNECTIONS = 200
 _MAX_HEADERS, _MAX_PIPELINED = 2**16, 8
 _IDLE = 10.0  # seconds within which a request's headers must have arrived
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _KEPT = -1, -3, 8 * 2**20  # two options in malloc.h, and bytes
 _POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' blob: data:"
 _HEADERS = [
     (
@@ -91,6 +94,13 @@ class _Impatient(HttpToolsProtocol):
             timer.cancel()
 
 
+def _keep_freed_memory() -> None:
+    """An upload lands in the last one's memory. Fresh pages would cost as much again as receiving it."""
+    with suppress(AttributeError):  # not glibc
+        for option, size in ((_MMAP_THRESHOLD, _KEPT), (_TRIM_THRESHOLD, 2 * _KEPT)):
+            ctypes.CDLL(None).mallopt(option, size)
+
+
 def run(settings: Settings, config_file: Path | None, find: Callable[[], Addresses], say: Callable[..., None]) -> None:
     (host, port), tls = host_and_port(settings.web_listen), settings.web_tls_cert
     if not (is_loopback(host) or tls or settings.web_behind_proxy):
@@ -128,5 +138,6 @@ def run(settings: Settings, config_file: Path | None, find: Callable[[], Address
         say(f"listening at {address}")
     else:
         say(f"sign in at {address}#token={tokens.add('operator', Role.OPERATOR)}", "that link is shown only once")
+    _keep_freed_memory()
     systemd.notify("READY=1")
     uvicorn.Server(config).run([listener])
