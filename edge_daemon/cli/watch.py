@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,8 +70,10 @@ def watch(
     if source.kind is Kind.FOLDER:
         from ..watch.folder import Folder
 
+        asker = lru_cache(1)(lambda client: asking.asker(client, question, flags))
+
         def judge(path: Path) -> asking.Reply:
-            return daemon.ask(lambda client: asking.attempt(asking.asker(client, question, flags), path))
+            return daemon.ask(lambda client: asking.attempt(asker(client), path))
 
         for path, reply in Folder(Path(source.place), config.bookmarks(), existing).replies(judge):
             say_json(reply | {"path": str(path)}) if as_json else asking.print_reply(str(path), reply)
