@@ -181,8 +181,9 @@ def test_float_scores_as_8_bits_do(engine):
 
 def test_the_race_between_float_and_8_bits_is_run_once(folder):
     model, x = Bundle(None, "finder").read("finder.onnx"), SCENE[None, :160, 200:360].copy()
-    precision.quicker(model, "the finder", folder := folder / "cache" / "models")
-    assert (file := folder / "precision.json").exists()
+    file = (folder := folder / "cache" / "models") / "precision.json"
+    precision.quicker(model, "the finder", folder)
+    assert file.exists()
     file.write_text("[damaged")
     precision.quicker(model, "the finder", folder)
     (key,) = json.loads(file.read_text())
