@@ -8,6 +8,7 @@ they were found, then classifies the task's other images. All figures are percen
                file format and size say nothing about the label
   other_reals  real images from a source that was not enrolled, still called real
   other_fakes  images of a generator that was not enrolled, still called fake
+  other_alarms those other real images whose verdict is "fake"
   sure         share of the found and reposted answers whose verdict is not "unsure"
   sure_wrong   share of those sure answers that are wrong
   zero_*       the same with nothing enrolled
@@ -108,6 +109,7 @@ def judge(
     for truth, samples in zip(("real", "fake"), others, strict=True):
         right = ((ask(sample.found, profile)["p_fake"] > 0.5) == (truth == "fake") for sample in samples)
         figures[f"other_{truth}s"] = 100 * mean(right)
+    figures["other_alarms"] = 100 * mean(ask(sample.found, profile)["verdict"] == "fake" for sample in others[0])
     return figures | {"sure": 100 * mean(sure), "sure_wrong": 100 * sum(wrong) / max(sum(sure), 1e-9)}
 
 
