@@ -23,6 +23,7 @@ pytest.importorskip("av")
 from edge_daemon.engines import hub
 from edge_daemon.features import architectures, views
 from edge_daemon.lab.training import (
+    calibration,
     detail,
     finder,
     loop,
@@ -181,3 +182,12 @@ def test_import_fsd_matches_torch_and_runs_no_pickled_code(folder):
     assert found.shape == (1024,)
     np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
     assert "not a torch checkpoint" in run("models", "import-fsd", REALS[0], cwd=folder, status=2).err
+
+
+def test_the_limit_for_real_follows_the_harder_generators():
+    sources = np.repeat(["hard", "easy", "unasked", "middling", "easier"], 4)
+    scores = np.repeat([-2.0, 3.0, -9.0, 0.0, 5.0], 4) + np.tile([-4, 0, 0, 1], 5)
+    assert set(sources[calibration.harder(np.flatnonzero(sources != "unasked"), scores, sources)]) == {
+        "hard",
+        "middling",
+    }

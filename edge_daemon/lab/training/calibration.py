@@ -134,9 +134,21 @@ def _merged(asked: Asked, constants: Heads, shift: float = 0) -> np.ndarray:
     return np.fmax(np.where(asked.portrait, vote[0] * scores + vote[1] * face, scores), face - verdicts.FACE_PRIOR)
 
 
-def _table(scores: np.ndarray, weights: np.ndarray, kinds: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The rates, and for each kind the scores at its row of `levels`."""
-    rows = [kinds == kind if (kinds == kind).sum() >= _ENOUGH else slice(None) for kind in Kind]
+def _by_kind(chosen: np.ndarray, kinds: np.ndarray) -> list[np.ndarray]:
+    """The numbers of the chosen rows of each kind, or of them all where a kind has too few."""
+    own = [np.flatnonzero(chosen & (kinds == kind)) for kind in Kind]
+    return [rows if len(rows) >= _ENOUGH else np.flatnonzero(chosen) for rows in own]
+
+
+def harder(rows: np.ndarray, scores: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """Of these rows of fakes, those of the half of the sources that score lowest."""
+    names, numbers = np.unique(sources[rows], return_inverse=True)
+    usual = np.array([np.median(scores[rows[numbers == at]]) for at in range(len(names))])
+    return rows[usual[numbers] <= np.median(usual[numbers])]
+
+
+def _table(scores: np.ndarray, weights: np.ndarray, rows: Sequence[np.ndarray], levels: np.ndarray) -> np.ndarray:
+    """The rates, and for each kind's rows the scores at its row of `levels`."""
     quantiles = [
         np.quantile(scores[own], level, weights=weights[own], method="inverted_cdf")
         for own, level in zip(rows, levels, strict=True)
@@ -154,15 +166,16 @@ def zero_shot(asked: Asked) -> dict[str, Arrays]:
             found[PICTURE]["vote"], scores[PICTURE] = vote, np.where(asked.portrait, pairs @ vote, scores[PICTURE])
     for name, own in scores.items():
         reals, fakes, kinds = asked.rows(name) & ~asked.fake, asked.rows(name) & asked.fake, asked.kinds(name)
+        missable = _by_kind(fakes, kinds)
         if name == PICTURE and (fakes & asked.foreign).sum() >= _ENOUGH:
-            fakes &= asked.foreign  # `real` is a promise about generators that the model has not seen
+            # `real` is a promise about generators that the model has not seen. Easy ones must not hide hard ones.
+            fakes &= asked.foreign
+            missable = [harder(rows, own, asked.sources) for rows in _by_kind(fakes, kinds)]
         # Where both experts can raise an alarm, each has half of the rate.
         shares = np.array([[0.5 if name == FACE or kind is Kind.PORTRAIT else 1] for kind in Kind])
         if reals.any() and fakes.any():
-            found[name]["alarms"] = _table(own[reals], asked.weights[reals], kinds[reals], 1 - shares * RATES)
-            found[name]["misses"] = _table(
-                own[fakes], asked.weights[fakes], kinds[fakes], np.tile(RATES, (len(Kind), 1))
-            )
+            found[name]["alarms"] = _table(own, asked.weights, _by_kind(reals, kinds), 1 - shares * RATES)
+            found[name]["misses"] = _table(own, asked.weights, missable, np.tile(RATES, (len(Kind), 1)))
             found[name]["strangest"] = 1.1 * np.quantile(asked.vectors[name][reals | fakes, bayes.STRANGENESS], 0.99)
     return found
 

@@ -24,10 +24,11 @@ REAL_FACE, SWAPPED, GENERATED = range(3)
 _SMALLEST, _LARGEST = 56, 176  # pixels of a face's height: a smaller one is left out, and a larger one is shrunk
 _SHARP = 110  # and from this height it fills the network's view
 _CONTEXT = 0.3  # of the face, kept on each side
+_DOUBTFUL, _SURE = 0.3, 0.6  # the finder's confidence
 _BATCH = 48
 _AMPLE = 1500  # faces, past which a source is drawn no more often
 # What a batch holds: reals, swaps and generated faces as found, and swaps made here.
-_SHARES = {"real": 0.49, "swapped": 0.21, "generated": 0.17, "blended": 0.13}
+_SHARES = {"real": 0.48, "swapped": 0.16, "generated": 0.16, "blended": 0.2}
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,16 @@ class Crop:
 
 
 def crops(items: Sequence[Item], finder: Finder, file: Path) -> list[Crop]:
-    """Up to four faces of each picture; of a swap only the largest, since the others may be real."""
+    """Up to four faces of each picture; of a swap only the largest, since the others may be real.
+
+    A real picture's doubtful boxes are kept too. Unless the network has seen dogs and doorways, it calls them fake.
+    """
 
     def cut(item: Item) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         rgb = store.picture(item)
-        found = sorted(finder.detect(rgb, confidence=0.6), key=lambda row: -row[3])
+        found = sorted(
+            finder.detect(rgb, confidence=_DOUBTFUL if item.label == REAL else _SURE), key=lambda row: -row[3]
+        )
         for row in found[: 1 if item.label in ALTERED else 4]:
             if row[3] >= _SMALLEST:
                 points = row[:14].reshape(7, 2)
