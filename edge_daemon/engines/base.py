@@ -18,7 +18,7 @@ from ..imaging.frames import Pixels
 T = TypeVar("T")
 
 # Raise this with any change to what an engine computes from pixels or examples: it voids all that was derived.
-CODE_REVISION = b"4"
+CODE_REVISION = b"5"
 
 PICTURE, FACE = "picture", "face"  # the experts' names
 

@@ -39,7 +39,11 @@ def copies(rgb: np.ndarray, faces: Sequence[Box], of_face: bool = False) -> list
         rgb, least = views.resize(rgb, *(max(1, round(n * shrink)) for n in (width, height))), least / shrink
     made = []
     for scale, quality in _COPIES:
-        copy = degrade.repost(rgb, min(1, max(scale, least)), quality)
+        scale = min(1, max(scale, least))
+        if of_face:  # it is resized again before it is seen, so the quickest resampler will do
+            copy = degrade.recompress(views.square(rgb, max(1, round(scale * len(rgb)))), quality)
+        else:
+            copy = degrade.repost(rgb, scale, quality)
         moved = (np.reshape(faces, (-1, 4)) - [left, top, 0, 0]) * (len(copy) / height)
         made.append((copy, [(x, y, max(1, w), max(1, h)) for x, y, w, h in moved.astype(int).tolist()]))
     return made

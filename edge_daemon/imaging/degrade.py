@@ -4,6 +4,7 @@ import io
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import Image
 
 _PILLOW = (Image.Resampling.BICUBIC, Image.Resampling.LANCZOS, Image.Resampling.BILINEAR, Image.Resampling.BOX)
@@ -25,7 +26,8 @@ def encode(rgb: np.ndarray, format: str, **options: object) -> bytes:
 
 
 def recompress(rgb: np.ndarray, quality: int, format: str = "JPEG", **options: object) -> np.ndarray:
-    return np.asarray(Image.open(io.BytesIO(encode(rgb, format, quality=quality, **options))))
+    data = encode(rgb, format, quality=quality, **options)
+    return simplejpeg.decode_jpeg(data) if format == "JPEG" else np.asarray(Image.open(io.BytesIO(data)))
 
 
 def repost(rgb: np.ndarray, scale: float, quality: int) -> np.ndarray:
