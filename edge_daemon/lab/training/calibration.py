@@ -156,6 +156,12 @@ def _table(scores: np.ndarray, weights: np.ndarray, rows: Sequence[np.ndarray], 
     return np.stack([RATES, *quantiles])
 
 
+def _alarms(expert: str, scores: np.ndarray, weights: np.ndarray, rows: Sequence[np.ndarray]) -> np.ndarray:
+    """Where both experts can raise an alarm, each has half of the rate."""
+    shares = np.array([[0.5 if expert == FACE or kind is Kind.PORTRAIT else 1] for kind in Kind])
+    return _table(scores, weights, rows, 1 - shares * RATES)
+
+
 def zero_shot(asked: Asked) -> dict[str, Arrays]:
     """Each built-in head's constants. The rehearsals' logits are calibrated already."""
     scores = {name: vectors[:, bayes.LOGIT].astype(float) for name, vectors in asked.vectors.items()}
@@ -171,10 +177,8 @@ def zero_shot(asked: Asked) -> dict[str, Arrays]:
             # `real` is a promise about generators that the model has not seen. Easy ones must not hide hard ones.
             fakes &= asked.foreign
             missable = [harder(rows, own, asked.sources) for rows in _by_kind(fakes, kinds)]
-        # Where both experts can raise an alarm, each has half of the rate.
-        shares = np.array([[0.5 if name == FACE or kind is Kind.PORTRAIT else 1] for kind in Kind])
         if reals.any() and fakes.any():
-            found[name]["alarms"] = _table(own, asked.weights, _by_kind(reals, kinds), 1 - shares * RATES)
+            found[name]["alarms"] = _alarms(name, own, asked.weights, _by_kind(reals, kinds))
             found[name]["misses"] = _table(own, asked.weights, missable, np.tile(RATES, (len(Kind), 1)))
             found[name]["strangest"] = 1.1 * np.quantile(asked.vectors[name][reals | fakes, bayes.STRANGENESS], 0.99)
     return found
@@ -253,7 +257,8 @@ def enrolled(rehearsals: Sequence[Rehearsal], seed: int) -> dict[str, Arrays]:
         found[PICTURE]["enrolled_vote"], pairs[:, 0] = vote, np.where(portrait, pairs @ vote, pairs[:, 0])
     for at, name in enumerate(names):  # the limits of the enrolled camera's own images come from its examples
         if (rows := ~own & np.isfinite(pairs[:, at])).sum() >= _ENOUGH:
-            found[name]["enrolled_alarms"] = np.stack([RATES, np.quantile(pairs[rows, at], 1 - RATES)])
+            by_kind = _by_kind(rows, np.where(portrait, Kind.PORTRAIT, Kind.PHOTO))
+            found[name]["enrolled_alarms"] = _alarms(name, pairs[:, at], np.ones(len(rows)), by_kind)
     return found
 
 
