@@ -76,6 +76,15 @@ def test_fsd_is_a_softmax_over_negative_squared_distances_to_class_means():
         np.testing.assert_allclose(head.score(x).shares, softmax(-squared[1:]), atol=1e-4)
 
 
+def test_fsd_keeps_the_built_in_lean_for_as_long_as_the_built_in_generators():
+    plain = prototypes.fit(TRAIN, 1.0, None)
+    leaning = {**plain, "lean": np.array(2.0)}
+    for labels, lean in ((["real"], 2), (["a"], 0), (["real", "a"], 0)):
+        heads = [prototypes.fit(clusters(labels, 5), 1.0, each) | {"slope": np.array(1.0)} for each in (plain, leaning)]
+        without, leant = (prototypes.Prototypes(arrays).logits(QUERY_X) for arrays in heads)
+        np.testing.assert_allclose(without - leant, lean, atol=1e-4)
+
+
 def test_the_bayesian_head_with_no_prior_is_logistic_regression():
     expected = LogisticRegression(fit_intercept=False, tol=1e-8).fit(X, TRAIN.fake).coef_[0]
     np.testing.assert_allclose(

@@ -26,6 +26,7 @@ from edge_daemon.lab.training import (
     calibration,
     detail,
     finder,
+    fsd,
     loop,
     networks,
 )
@@ -182,6 +183,13 @@ def test_import_fsd_matches_torch_and_runs_no_pickled_code(folder):
     assert found.shape == (1024,)
     np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
     assert "not a torch checkpoint" in run("models", "import-fsd", REALS[0], cwd=folder, status=2).err
+
+
+def test_fsd_is_calibrated_to_wrong_both_classes_alike():
+    fake = np.arange(4000) < 1000
+    margins = np.random.default_rng(0).normal(np.where(fake, 4, 2))
+    fitted = fsd.calibrated(margins, fake)
+    assert (fitted["lean"], fitted["slope"]) == pytest.approx((3, 2), abs=0.2)
 
 
 def test_the_limit_for_real_follows_the_harder_generators():

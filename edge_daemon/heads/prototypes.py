@@ -23,14 +23,17 @@ def distances(means: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 
 class Prototypes(Head):
-    """The real prototype comes first. The verdict is the nearest prototype's, as in the paper."""
+    """The real prototype comes first. The verdict is the nearest prototype's, as in the paper.
+
+    The built-in generators come with a `lean`: by that much the nearest of so many is too near, by chance alone.
+    """
 
     SCHEMA = {**Head.SCHEMA, "prototypes": "class width", "reach": "class", "slope": ""}
 
     def score(self, vector: np.ndarray) -> Score:
         squared = distances(self.arrays["prototypes"], vector)
         nearest = 1 + int(squared[1:].argmin())
-        logit = float(self.arrays["slope"] * (squared[0] - squared[nearest]))
+        logit = float(self.arrays["slope"] * (squared[0] - squared[nearest] - self.arrays.get("lean", 0)))
         return Score(
             logit, softmax(-squared[1:].astype(float)), bool(squared[nearest] <= self.arrays["reach"][nearest])
         )
@@ -45,6 +48,7 @@ def fit(support: Support, prior_slope: float, built_in: Arrays | None) -> Arrays
     elif built_in and not generators:
         arrays = {key: np.concatenate([own, built_in[key][1:]]) for key, own in arrays.items()}
         generators = built_in["generators"].tolist()
+        arrays["lean"] = np.array(built_in.get("lean", 0.0))
 
     members = support.members([REAL, *generators]).T
     squared = np.stack([distances(arrays["prototypes"], vector) for vector in support.vectors[:, 0]])
@@ -52,7 +56,7 @@ def fit(support: Support, prior_slope: float, built_in: Arrays | None) -> Arrays
     squared[members] *= np.where(
         sizes > 1, (sizes / np.maximum(sizes - 1, 1)) ** 2, np.nan
     )  # the mean without that example
-    margins = squared[:, 0] - np.fmin.reduce(squared[:, 1:], 1)
+    margins = squared[:, 0] - np.fmin.reduce(squared[:, 1:], 1) - arrays.get("lean", 0)
     factor = slope(margins, support.fake, prior_slope)
     return arrays | {
         "kind": np.array("prototypes"),

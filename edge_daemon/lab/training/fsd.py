@@ -18,7 +18,7 @@ from ...features import architectures, graphs
 from ...features.layout import SCENE_SIDE
 from ...features.network import Network
 from ...heads import prototypes
-from ...heads.base import Support, slope
+from ...heads.base import Arrays, Support, slope
 from ...labels import ALTERED, REAL, Item
 from ..cache import FeatureCache
 from . import embedding, histories, networks, store
@@ -95,8 +95,8 @@ def _pooled(trunk: networks.Weights, items: Sequence[Item], work: Path, run: Run
 
 def _top(
     trunk: networks.Weights, items: Sequence[Item], steps: int, work: Path, run: Run
-) -> tuple[networks.Weights, float]:
-    """The layers above the frozen trunk, and the slope that calibrates a rehearsal without some sources."""
+) -> tuple[networks.Weights, Arrays]:
+    """The layers above the frozen trunk, and the calibration of a rehearsal without some sources."""
     with run.first():
         features, alike = _pooled(trunk, items, work, run)
     labels, split = np.repeat([item.label for item in items], _FROZEN_VIEWS), Split(items)
@@ -114,9 +114,19 @@ def _top(
     vectors = rehearsal.embed(z)
     head = prototypes.fit(Support(vectors[~held, None], labels[~held].tolist()), 1.0, None)
     scorer = prototypes.Prototypes({**head, "slope": np.array(1.0)})
-    factor = slope(np.array([scorer.score(vector).logit for vector in vectors[held]]), labels[held] != REAL, 1.0)
+    foreign = np.repeat([split.foreign(item) for item in items], _FROZEN_VIEWS)
+    asked = foreign if len(set(labels[foreign] == REAL)) == 2 else held
+    calibration = calibrated(scorer.logits(vectors[asked]), labels[asked] != REAL)
     layers = {"hidden.weight": final.first, "hidden.bias": final.bias, "fc.weight": final.second}
-    return layers | {"fc.bias": np.zeros(embedding.OUTPUTS), "mean": mean, "gain": gain}, factor
+    return layers | {"fc.bias": np.zeros(embedding.OUTPUTS), "mean": mean, "gain": gain}, calibration
+
+
+def calibrated(margins: np.ndarray, fake: np.ndarray) -> Arrays:
+    """The lean at which both classes are as often wrong, and the slope about it."""
+    cuts = np.quantile(margins, np.linspace(0, 1, 201))
+    gaps = [np.mean(margins[fake] <= cut) - np.mean(margins[~fake] > cut) for cut in cuts]
+    lean = cuts[np.argmin(np.abs(gaps))]
+    return {"lean": np.array(lean), "slope": np.array(slope(margins - lean, fake, 1.0))}
 
 
 def _floats(view: np.ndarray) -> np.ndarray:
@@ -127,7 +137,7 @@ def _some(items: Sequence[Item]) -> Sequence[Item]:
     return items[:: len(items) // 60 + 1]
 
 
-def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, factor: float, seed: int) -> bytes:
+def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, calibration: Arrays, seed: int) -> bytes:
     embed: Callable[..., np.ndarray] = engine.Fsd(Network(model), "the trained model").embed
     chosen = [
         items[at]
@@ -138,18 +148,18 @@ def _metadata(model: bytes, items: Sequence[Item], classes: Episodes, factor: fl
         [[embed(store.picture(item), ())] for item in tqdm(chosen, "metadata vectors", unit="image", disable=None)]
     )
     head = prototypes.fit(Support(vectors, [item.label for item in chosen]), 1.0, None)
-    return arrays.pack({**head, "slope": np.array(factor), "held_out": np.empty(0)})
+    return arrays.pack({**head, **calibration, "held_out": np.empty(0)})
 
 
 def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings: Settings, run: Run) -> None:
-    backbone, board, factor = BACKBONES[recipe.backbone], recipe.backbone == "board", 1.0
+    backbone, board = BACKBONES[recipe.backbone], recipe.backbone == "board"
     with run.first():
         weights = networks.stock(backbone.stock.pull(settings), backbone.unused)
     if board:  # it sees the picture alone, in which a swap is real
         items = sampling.capped([item for item in items if item.label not in ALTERED], _MOST)
-        top, factor = _top(weights, items, recipe.frozen_steps, work, run)
+        top, calibration = _top(weights, items, recipe.frozen_steps, work, run)
     else:
-        top = networks.fresh_linear("fc", 2048, 1024)
+        top, calibration = networks.fresh_linear("fc", 2048, 1024), {"slope": np.array(1.0)}
     # The board's batch norms keep their stock statistics: an episode's thirty images come from only three classes.
     classes = Episodes([item.label for item in items])
     net = run.place(networks.Trainable(weights | top, frozen_norms=board))
@@ -180,7 +190,7 @@ def train(items: Sequence[Item], out: Path, work: Path, recipe: Recipe, settings
 
     typical = [_floats(engine.view(store.picture(item), backbone.side, backbone.view)) for item in _some(items)]
     model = networks.to_onnx(net.arrays(), build, typical, quantise=board, view=backbone.view)
-    files = {"embedding.onnx": model, "metadata.npz": _metadata(model, items, classes, factor, run.seed)}
+    files = {"embedding.onnx": model, "metadata.npz": _metadata(model, items, classes, calibration, run.seed)}
     labels = {label: len(members) for label, members in zip(classes.labels, classes.members, strict=True)}
     about = {"recipe": asdict(recipe) | {"seed": run.seed}, "labels": labels}
     bundles.write(out, "fsd", files, multiply_adds=graphs.multiply_adds(model), **about)
