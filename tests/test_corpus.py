@@ -4,6 +4,8 @@ import csv
 import gzip
 import json
 
+import numpy as np
+from PIL import Image
 from support import REALS, ROOT, run
 
 from edge_daemon import labels
@@ -28,7 +30,12 @@ def test_no_further_row_touches_a_test_row():
     assert {row["source"] for row in more} <= sources.keys() - unseen
 
 
-def test_rows_without_boxes_are_kept_from_the_finder(folder):
+def test_every_row_says_where_its_file_comes_from():
+    assert all(row["blob"] for name in ("index", "more", "clips") for row in rows(f"{name}.csv.gz"))
+
+
+def rebuilt(folder, box=""):
+    """A corpus of one listed picture and one further one."""
     (clone := folder / "clones/someone+photos").mkdir(parents=True)
     (manifest := folder / "manifest").mkdir()
     run("init", "--quiet", "--bare", clone, command=["git"])
@@ -36,8 +43,19 @@ def test_rows_without_boxes_are_kept_from_the_finder(folder):
     source = {"domain": "scenes", "repository": "someone/photos", "commit": "0" * 40}
     (manifest / "sources.json").write_text(json.dumps({"own": source}))
     for name, listed in (("index", blobs[:1]), ("more", blobs[1:]), ("clips", [])):
-        text = "file,source,label,split,group,blob\n" + "".join(f"{b}.png,own,real,train,{b},{b}\n" for b in listed)
+        text = "file,source,label,split,group,blob\n" + "".join(
+            f"{b}.png,own,real,train,{b},{b}{box}\n" for b in listed
+        )
         (manifest / f"{name}.csv.gz").write_bytes(gzip.compress(text.encode()))
     run("corpus", manifest, folder / "out", "--clones", folder / "clones", "--no-fetch")
-    found = [(item.path.read_bytes(), item.boxed) for item in labels.dataset(folder / "out")]
+    return labels.dataset(folder / "out")
+
+
+def test_a_tile_is_cut_from_its_picture(folder):
+    tile, whole = (np.asarray(Image.open(path), int) for path in (rebuilt(folder, " 8 16 72 48")[0].path, REALS[0]))
+    assert np.abs(tile - whole[16:48, 8:72]).mean() < 5
+
+
+def test_rows_without_boxes_are_kept_from_the_finder(folder):
+    found = [(item.path.read_bytes(), item.boxed) for item in rebuilt(folder)]
     assert found == [(REALS[0].read_bytes(), True), (REALS[1].read_bytes(), False)]

@@ -154,7 +154,7 @@ def bench(count: int, large: bool, as_json: bool, **flags: Any) -> None:
 def corpus(manifest: Path, out: Path, clones: Path | None, fetch: bool) -> int:
     """Rebuild the public corpus that the shipped models used.
 
-    MANIFEST is the project's `corpus` folder. The images take 5 GB, and many are for non-commercial use only.
+    MANIFEST is the project's `corpus` folder. Many of the images are for non-commercial use only.
     """
     from ..lab.corpus import rebuild
 

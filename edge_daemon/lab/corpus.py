@@ -10,6 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from PIL import Image
+
 from ..client.api import Progress
 from ..errors import BadRequest
 from ..files import replacing
@@ -52,16 +54,23 @@ def rebuild(manifest: Path, out: Path, clones: Path, fetch: bool, progress: Prog
             tables[MANIFEST] += more
         for row in rows:
             if not (target := out / "images" / row["file"]).exists():
-                if git and (data := git("cat-file", "blob", row["blob"])):
+                blob, *box = row["blob"].split()
+                if git and (data := git("cat-file", "blob", blob)):
                     target.parent.mkdir(parents=True, exist_ok=True)
                     with replacing(target, 0o644) as image:
-                        image.write(data)
+                        image.write(_tile(data, box) if box else data)
                 else:
                     missing[repository] += 1
         progress(done, len(wanted))
     for name, rows in tables.items():
         _write_table(out / name, [row for row in rows if (out / "images" / row["file"]).exists()])
     return missing
+
+
+def _tile(sheet: bytes, box: Sequence[str]) -> bytes:
+    left, top, right, bottom = map(int, box)
+    Image.open(io.BytesIO(sheet)).crop((left, top, right, bottom)).save(tile := io.BytesIO(), "JPEG", quality=85)
+    return tile.getvalue()
 
 
 def _clone(clones: Path, repository: str, commits: Sequence[str], fetch: bool) -> Callable[..., bytes] | None:
