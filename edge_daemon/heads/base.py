@@ -14,6 +14,8 @@ from ..verdicts import Kind, Limits
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 
+TELLING = 0.7  # held-out accuracy below which a profile has learned little
+
 
 @dataclass(frozen=True)
 class Support:
@@ -94,8 +96,11 @@ class Head(ABC):
         """Which examples the others speak clearly against."""
         return np.where(fake, self.held_out, -self.held_out) < -1.5
 
-    def validated(self, logits: np.ndarray, fake: np.ndarray) -> "Head":
-        """This head, with limits that follow its examples' held-out logits. A head whose slope does so needs none."""
+    def validated(self, logits: np.ndarray, fake: np.ndarray, vouches: bool) -> "Head":
+        """This head, with limits that follow its examples' held-out logits. A head whose slope does so needs none.
+
+        Where the profile's fakes pass for its reals, no score `vouches` for a picture.
+        """
         return self
 
     def with_face(self, picture: float, face: float) -> float:

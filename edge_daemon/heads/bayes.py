@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ..verdicts import Kind, Limits
-from .base import Arrays, Head, Reference, Score, Support, bound, softmax
+from .base import TELLING, Arrays, Head, Reference, Score, Support, bound, softmax
 
 LOGIT, STRANGENESS, METRIC = 0, 1, 2  # where a vector's parts start
 _COPY_WEIGHT = 0.3
@@ -21,7 +21,9 @@ _MAX_FOLDS = 20
 _VALIDATED_FROM = 4  # examples a class
 _USUAL_SPREAD = 1.2  # of a class's logits
 _SURE = 2.0  # log odds that a sure verdict needs, as the examples' own held-out logits give them
+_UNREACHED = -1000.0  # a logit
 _SUSPECT = -1.0  # held-out logit, on the side of the example's label
+_BLATANT = 4.0  # and on the other side
 _SUSPECT_WEIGHT = 0.1
 _FIT_NOISE = 1.0  # one example's scatter about its generator's signature, over the signature's own size
 
@@ -78,8 +80,13 @@ class Bayes(Head):
     def suspects(self, fake: np.ndarray) -> np.ndarray:
         return self.arrays["suspects"]
 
-    def validated(self, logits: np.ndarray, fake: np.ndarray) -> "Bayes":
-        return Bayes(validated(self.arrays, logits, fake), self.reference)
+    def validated(self, logits: np.ndarray, fake: np.ndarray, vouches: bool) -> "Bayes":
+        sides = [logits[np.isfinite(logits) & side] for side in (~fake, fake)]
+        figures = [(len(each), np.median(each), each.std()) if len(each) else (0, 0, 0) for each in sides]
+        misses = self.arrays["misses"].copy()
+        if not vouches:
+            misses[1:] = _UNREACHED
+        return Bayes({**self.arrays, "validation": np.array(figures, float), "misses": misses}, self.reference)
 
     def with_face(self, picture: float, face: float) -> float:
         return float(self._vote[0] * picture + self._vote[1] * face)
@@ -94,13 +101,6 @@ class Bayes(Head):
         own = _validated(self.arrays["validation"], false_alarm_rate, miss_rate)
         real, fake = np.minimum(real, own.real), np.maximum(fake, own.fake)
         return list(map(Limits, np.minimum(real, 0).tolist(), np.maximum(fake, 0).tolist()))
-
-
-def validated(arrays: Arrays, logits: np.ndarray, fake: np.ndarray) -> Arrays:
-    """With the examples' held-out logits, from which the limits then follow."""
-    sides = [logits[np.isfinite(logits) & side] for side in (~fake, fake)]
-    figures = [(len(each), np.median(each), each.std()) if len(each) else (0, 0, 0) for each in sides]
-    return {**arrays, "validation": np.array(figures, float)}
 
 
 def _validated(validation: np.ndarray, false_alarm_rate: float, miss_rate: float) -> Limits:
@@ -187,11 +187,19 @@ def fit(support: Support, built_in: Arrays, validate: bool = True, reference: Re
 
     whole = fitted(np.ones(count), np.zeros(x.shape[1]))  # from which the other fits are a step or two
     floor, slope = float(built_in["enrolled_floor"]), float(built_in["enrolled_slope"])
-    held_out, folds = np.full(count, np.nan), np.argsort(np.argsort(support.labels, kind="stable")) % _MAX_FOLDS
-    for fold in np.unique(folds) if validate else ():
-        rows = np.flatnonzero(out := folds == fold) * views  # an example and its copies leave together
-        held_out[out] = slope * np.maximum(prior[rows] + x[rows] @ fitted(1.0 * ~out, whole), prior[rows] - floor)
-    suspects = _suspects(np.where(fake, held_out, -held_out), support)
+    folds = np.argsort(np.argsort(support.labels, kind="stable")) % _MAX_FOLDS
+
+    def each_left_out(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The examples' held-out logits, and the suspects."""
+        logits = np.full(count, np.nan)
+        for fold in np.unique(folds) if validate else ():
+            rows = np.flatnonzero(out := folds == fold) * views  # an example and its copies leave together
+            logits[out] = slope * np.maximum(prior[rows] + x[rows] @ fitted(trust * ~out, whole), prior[rows] - floor)
+        return logits, _suspects(np.where(fake, logits, -logits), support)
+
+    held_out, suspects = each_left_out(np.ones(count))
+    if (blatant := suspects & (np.abs(held_out) > _BLATANT)).any():  # it has cast doubt on sound examples too
+        held_out, suspects = each_left_out(np.where(blatant, _SUSPECT_WEIGHT, 1))
     w = basis @ fitted(np.where(suspects, _SUSPECT_WEIGHT, 1), whole)
 
     arrays = dict(built_in) | {
@@ -223,9 +231,12 @@ def _anchors(reference: Reference) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _suspects(agreement: np.ndarray, support: Support) -> np.ndarray:
-    """The examples that the others speak against, but at most a fifth of a label: more is a lesson, not a slip."""
+    """The examples that the others speak against, but at most a fifth of a label: more is a lesson, not a slip.
+
+    Where the others cannot be told apart themselves, only a blatant case counts.
+    """
     suspects = np.zeros(len(agreement), bool)
     for members in support.members(sorted(set(support.labels))):
         worst = np.flatnonzero(members)[np.argsort(agreement[members])][: members.sum() // 5]
         suspects[worst] = agreement[worst] < min(_SUSPECT, np.median(agreement[members]) - 3)
-    return suspects
+    return suspects if np.mean(agreement[~suspects] > 0) >= TELLING else suspects & (agreement < -_BLATANT)

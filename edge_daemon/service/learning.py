@@ -6,10 +6,11 @@ import numpy as np
 
 from .. import verdicts
 from ..engines.base import FACE, PICTURE, Engine
-from ..heads.base import Head, Support
+from ..heads.base import TELLING, Head, Support
 from ..labels import ALTERED, REAL
 from .records import Enrolled
 
+ENOUGH = 5  # examples of a class, from which their validation means something
 _BEHIND = 0.2  # of held-out balanced accuracy: an expert so far behind the other does not see what makes these fake
 
 
@@ -40,7 +41,7 @@ def fit(engine: Engine, examples: Sequence[Enrolled], labels: Sequence[str]) -> 
     swapped = faced & np.isin(labels, ALTERED)
     untaught = {name: swapped & (name == PICTURE) for name in engine.experts}
     heads = {name: fitted(name, untaught[name]) for name in engine.experts}
-    if (faced & fake).sum() >= 5 and (faced & ~fake).sum() >= 5:
+    if min((faced & fake).sum(), (faced & ~fake).sum()) >= ENOUGH:
         picture = accuracy(heads[PICTURE].held_out[faced], fake[faced]) or 0
         face = accuracy(heads[FACE].held_out, fake[faced]) or 0
         if abs(picture - face) >= _BEHIND and (picture < face or not swapped.any()):
@@ -49,10 +50,11 @@ def fit(engine: Engine, examples: Sequence[Enrolled], labels: Sequence[str]) -> 
             heads[weaker] = fitted(weaker, untaught[weaker])
 
     logits = {PICTURE: _of_pictures(heads, examples)} | ({FACE: heads[FACE].held_out} if faced.any() else {})
+    vouches = not confused(held_out(heads, examples), fake)
     for name, own in logits.items():
         rows = seen_by(name, examples)
         taught = ~untaught[name][rows]
-        heads[name] = heads[name].validated(own[taught], fake[rows][taught])
+        heads[name] = heads[name].validated(own[taught], fake[rows][taught], vouches)
     return heads
 
 
@@ -71,6 +73,12 @@ def held_out(heads: Mapping[str, Head], examples: Sequence[Enrolled]) -> np.ndar
     for at, row in enumerate(seen_by(FACE, examples)):
         logits[row] = verdicts.merged_logit(logits[row], [heads[FACE].held_out[at]])
     return logits
+
+
+def confused(logits: np.ndarray, fake: np.ndarray) -> bool:
+    """Whether these held-out logits show that the real and the fake examples cannot be told apart."""
+    found = accuracy(logits, fake)
+    return found is not None and found < TELLING and bool(min(fake.sum(), (~fake).sum()) >= ENOUGH)
 
 
 def accuracy(logits: np.ndarray, fake: np.ndarray) -> float | None:

@@ -17,8 +17,6 @@ from . import learning
 from .panel import Panel
 from .records import Enrolled
 
-_ENOUGH = 5
-_TELLING = 0.7  # held-out accuracy below which a profile has learned little
 _LIKE_PHOTOS = -1.0  # the mean logit of a label
 _NOTICED = 0.1  # a change in the share of a group of images that get the right verdict
 
@@ -60,7 +58,7 @@ def report(examples: Sequence[Example], features: Sequence[Enrolled], heads: Map
     warnings = [
         f"too few examples of {label!r}: {count}, where 10 are advised"
         for label, count in counts(examples).items()
-        if count < _ENOUGH
+        if count < learning.ENOUGH
     ]
     for example, enrolled in zip(examples, features, strict=True):
         if FACE not in enrolled.views and (doubt := enrolled.views[PICTURE][0].evidence.doubt()):
@@ -80,7 +78,7 @@ def report(examples: Sequence[Example], features: Sequence[Enrolled], heads: Map
     if len(set(fake)) == 1:
         missing = "real photos like those that you will ask about" if fake.all() else "fakes"
         warnings.append(f"with one class alone the accuracy cannot be measured: add some {missing}")
-    elif accuracy is not None and accuracy < _TELLING and min(fake.sum(), (~fake).sum()) >= _ENOUGH:
+    elif learning.confused(logits, fake):
         warnings.append(
             f"the real and the fake examples cannot be told apart ({accuracy:.0%} right, where guessing gives 50%), "
             "so most answers will be unsure: check the labels, or add more examples"
@@ -110,7 +108,7 @@ def wrong_labels(
         else:
             logits = np.array([logit_of(each.p_fake) for each in own])
             against, looks = int((logits < 0).sum()) if logits.mean() < _LIKE_PHOTOS else 0, "like real photos"
-        if len(own) >= _ENOUGH and against >= 0.7 * len(own):
+        if len(own) >= learning.ENOUGH and against >= 0.7 * len(own):
             doubts.append(f"the label {label!r} looks wrong: {against} of its {len(own)} new examples look {looks}")
     return doubts
 
@@ -123,7 +121,7 @@ def effects(
     fake, logits = np.array([example.label != REAL for example in examples]), learning.held_out(new.heads, features)
     plain = np.array([built_in.judge(each.record()).p_fake - 0.5 for each in features])
     for side, what in ((fake, "fake"), (~fake, "real")):
-        if (side := side & np.isfinite(logits)).sum() >= _ENOUGH:
+        if (side := side & np.isfinite(logits)).sum() >= learning.ENOUGH:
             alone, taught = (int(((scores[side] > 0) == fake[side]).sum()) for scores in (plain, logits))
             if abs(taught - alone) >= _NOTICED * side.sum():
                 text = f"your {what} examples, each left out in turn: {taught} of {side.sum()} lean {what}"
