@@ -29,6 +29,9 @@ _BATCH = 48
 _AMPLE = 1500  # faces, past which a source is drawn no more often
 # What a batch holds: reals, swaps and generated faces as found, and swaps made here.
 _SHARES = {"real": 0.48, "swapped": 0.16, "generated": 0.16, "blended": 0.2}
+# Taken off the logit of `GENERATED` in the end. Retouched real faces score high there, and would push the limit for
+# `fake` above the swaps, which no other expert sees.
+_DISCOUNT = 1.5
 
 
 @dataclass(frozen=True)
@@ -179,4 +182,6 @@ def train(faces: Sequence[Crop], stock: Path, steps: int, checkpoint: Path, run:
 
     optimizer = torch.optim.AdamW(net.parameters(), 6e-4, weight_decay=0.05, fused=True)
     fit("faces", net, loss, warm_cosine(optimizer, steps), steps, run, checkpoint)
-    return net.arrays()
+    tuned = dict(net.arrays())
+    tuned["fc.bias"][GENERATED] -= _DISCOUNT
+    return tuned
