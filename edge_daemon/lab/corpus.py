@@ -10,11 +10,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from PIL import Image
-
 from ..client.api import Progress
 from ..errors import BadRequest
 from ..files import replacing
+from ..imaging import decode, degrade
 from ..labels import CLIPS, FACESWAP, MANIFEST, REAL
 
 Row = dict[str, str]
@@ -69,8 +68,7 @@ def rebuild(manifest: Path, out: Path, clones: Path, fetch: bool, progress: Prog
 
 def _tile(sheet: bytes, box: Sequence[str]) -> bytes:
     left, top, right, bottom = map(int, box)
-    Image.open(io.BytesIO(sheet)).crop((left, top, right, bottom)).save(tile := io.BytesIO(), "JPEG", quality=85)
-    return tile.getvalue()
+    return degrade.encode(decode.pixels(sheet)[top:bottom, left:right], "JPEG", quality=85)
 
 
 def _clone(clones: Path, repository: str, commits: Sequence[str], fetch: bool) -> Callable[..., bytes] | None:
